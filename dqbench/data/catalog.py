@@ -1,0 +1,115 @@
+"""From a data set's name or path to a checked `Dataset`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dqbench.data import hub, layouts
+from dqbench.data.dataset import Dataset
+from dqbench.data.records import Record, read_json
+from dqbench.data.sources import SOURCES, data_folder, fetch, is_edited
+from dqbench.dialogue import Dialogue, Example, Knowledge
+from dqbench.errors import UserError, choose, unknown
+from dqbench.files import PathLike
+
+SPLITS = {
+    "friendsqa": ("train", "dev", "test"),
+    "molweni": ("train", "dev", "test"),
+    "squad2": ("train", "dev"),
+    "demo": ("train", "dev", "test"),
+}
+SAMPLE = Path(__file__).parent / "sample"
+SAMPLE_NOTE = "model-written sample: its scores are not for publication"
+
+_ALIASES = {"trn": "train", "tst": "test", "val": "dev", "valid": "dev", "validation": "dev"}
+_EPISODES = {"train": "episodes 1-20", "dev": "episodes 23-25", "test": "episodes 21-22"}
+_EDITED = "not the released file"
+
+
+def load_dataset(
+    dataset: "PathLike | Dataset" = "friendsqa",
+    split: str = "test",
+    *,
+    data_dir: PathLike | None = None,
+    abstain: bool = False,
+) -> Dataset:
+    """Read a split of `friendsqa`, `molweni`, `squad2`, `demo` or `hf:NAME`, or a whole file.
+
+    `abstain` lets models answer "no answer" on a file or a Hub data set. The named ones declare it.
+    """
+    if isinstance(dataset, Dataset):
+        return dataset
+    name = str(dataset)
+    split = _ALIASES.get(split.lower(), split.lower())
+    if name.lower() in SPLITS:
+        name = name.lower()
+        if abstain and name == "friendsqa":
+            raise UserError("FriendsQA has no unanswerable questions. Leave out --abstain.")
+        return _built_in(name, choose(f"split of {name}:", split, SPLITS[name]), data_dir)
+    if name.startswith("hf:"):
+        return _build(name, split, hub.read_rows(name[3:], split), name, abstain)
+    path = Path(name).expanduser()
+    if not path.is_file():
+        raise unknown("data set", name, SPLITS, "Or give hf:NAME or the path of a file that exists.")
+    if path.suffix.lower() == ".parquet":
+        return _build(name, "file", hub.read_rows(path, split), name, abstain)
+    released = {s.name: s for s in SOURCES["friendsqa"].values()}
+    if path.parent.name.lower() == "molweni":
+        released |= {s.name: s for s in SOURCES["molweni"].values()}
+    source = released.get(path.name.removesuffix(".gz"))
+    note = _EDITED if source and is_edited(path, source) else ""
+    return _build(name, "file", read_json(path), name, abstain, note)
+
+
+def _built_in(name: str, split: str, data_dir: PathLike | None) -> Dataset:
+    if name == "demo":
+        records = read_json(SAMPLE / f"{split}.jsonl")
+        return _build(name, split, records, "built in", True, SAMPLE_NOTE, keep_knowledge=False)
+    if name == "squad2":
+        folder = data_folder(data_dir)
+        if folder and (paths := sorted((folder / name).glob(f"{split}*.json*"))):
+            return _build(name, split, read_json(paths[0]), str(paths[0]), True, paths[0].name)
+        return _build(name, split, hub.read_rows("rajpurkar/squad_v2", split), "hf:rajpurkar/squad_v2", True)
+    source = SOURCES[name][split]
+    path = fetch(source, data_dir)
+    notes = [_EPISODES[split]] if name == "friendsqa" else []
+    notes += [_EDITED] if is_edited(path, source) else []
+    return _build(
+        name, split, read_json(path), str(path), name == "molweni", "; ".join(notes), keep_knowledge=False
+    )
+
+
+def _build(
+    name: str,
+    split: str,
+    records: Sequence[Record],
+    origin: str,
+    may_abstain: bool,
+    note: str = "",
+    *,
+    keep_knowledge: bool = True,
+) -> Dataset:
+    """Check ids, and let the questions on a dialogue share one object.
+
+    The named data sets come without their gold knowledge, so that no result uses it unmarked.
+    """
+    misplaced: list[str] = []
+    examples: dict[str, Example] = {}
+    dialogues: dict[str, Dialogue] = {}
+    for example in layouts.read(records, misplaced):
+        dialogue = example.dialogue if keep_knowledge else replace(example.dialogue, knowledge=Knowledge())
+        shared = dialogues.setdefault(dialogue.id, dialogue)
+        if shared is not dialogue and shared != dialogue:
+            raise UserError(f"{origin}: two different dialogues have the id {dialogue.id!r}. Rename one.")
+        if example.id in examples:
+            raise UserError(
+                f"{origin}: the question id {example.id!r} is repeated in {dialogue.id!r}. Rename it."
+            )
+        if not example.question.strip():
+            raise UserError(f"{origin}: question {example.id!r} is empty. Give its text, or remove it.")
+        query = replace(example.query, dialogue=shared, may_abstain=may_abstain)
+        examples[example.id] = replace(example, query=query)
+    if not examples:
+        raise UserError(f"{origin} has no questions. See docs/data.md for the format.")
+    attack = "exported" if any(example.source for example in examples.values()) else None
+    return Dataset(name, split, tuple(examples.values()), may_abstain, note, attack, origin, tuple(misplaced))

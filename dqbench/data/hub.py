@@ -1,0 +1,32 @@
+"""Rows of a Hub data set or a Parquet file, through `datasets`."""
+
+from pathlib import Path
+
+from dqbench.data.records import Record
+from dqbench.errors import UserError, unknown
+
+_SPLIT_NAMES = {"dev": ("dev", "validation", "valid")}
+
+
+def read_rows(name: str | Path, split: str) -> list[Record]:
+    """`name` is a Parquet file's path, or the name or folder of a data set."""
+    try:
+        import datasets
+    except ImportError:
+        raise UserError(f"Reading {name} needs the datasets library: pip install datasets") from None
+    try:
+        if isinstance(name, Path):
+            splits = {split: datasets.Dataset.from_parquet(str(name))}
+        else:
+            splits = datasets.load_dataset(name)
+    except Exception as error:  # datasets, pyarrow and the Hub client share no narrower base class.
+        raise UserError(
+            f"Cannot load {name}: {error.__cause__ or error}\nCheck the name and the network, "
+            "or use local files with --data-dir, or the built-in sample with --dataset demo."
+        ) from None
+    found = next((key for key in _SPLIT_NAMES.get(split, (split,)) if key in splits), None)
+    if found is None:
+        raise unknown(f"split of {name}:", split, list(splits))
+    if not len(splits[found]):
+        raise UserError(f"{name} has no rows in its {found} split.")
+    return [Record(row, f"{name}, row {index}") for index, row in enumerate(splits[found].to_list(), 1)]

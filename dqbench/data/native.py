@@ -1,0 +1,106 @@
+"""Our own format: JSON Lines, one dialogue a line. `docs/data.md` describes it."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
+from itertools import groupby
+from typing import Any
+
+from dqbench.data.build import make_answer, make_dialogue, utterance_at
+from dqbench.data.records import Record
+from dqbench.dialogue import Answer, Dialogue, Example, Knowledge, Link, Mention, Query, Relation, Utterance
+
+
+def read(record: Record) -> Iterator[Example]:
+    dialogue = make_dialogue(record, record.get("id", str), map(_utterance, record.children("utterances")))
+    if record.has("knowledge"):
+        dialogue = replace(dialogue, knowledge=read_knowledge(record.child("knowledge"), dialogue))
+    inserted = tuple(record.convert("inserted", i, int) for i in record.optional("inserted", list) or ())
+    for index in inserted:
+        utterance_at(record, dialogue, index)
+    for question in record.children("questions"):
+        tags = question.child("tags").fields
+        yield Example(
+            Query(question.get("id", str), question.get("question", str), dialogue),
+            tuple(_answer(answer, dialogue) for answer in _answers(question)),
+            tags={
+                key: v if isinstance(v, str) else json.dumps(v) for key, v in tags.items() if v is not None
+            },
+            paraphrase_of=question.optional("paraphrase_of", str),
+            source=record.optional("source", str),
+            inserted=inserted,
+        )
+
+
+def read_knowledge(record: Record, dialogue: Dialogue) -> Knowledge:
+    mentions = []
+    for item in record.children("mentions", required=False):
+        index, start, end = (item.get(key, int) for key in ("utterance", "start", "end"))
+        length = len(utterance_at(item, dialogue, index).text)
+        if not 0 <= start < end <= length:
+            raise item.error(
+                f"offsets {start} to {end} do not fit utterance {index}, of {length} characters."
+            )
+        if not item.strings("entities"):
+            raise item.error("the mention has no 'entities'. Name at least one.")
+        mentions.append(Mention(index, start, end, item.strings("entities")))
+    links = []
+    for item in record.children("links", required=False):
+        link = Link(item.get("source", int), item.get("target", int), item.get("type", str))
+        utterance_at(item, dialogue, link.source)
+        utterance_at(item, dialogue, link.target)
+        links.append(link)
+    relations = (
+        Relation(item.get("subject", str), item.get("object", str), item.get("type", str))
+        for item in record.children("relations", required=False)
+    )
+    return Knowledge(tuple(mentions), tuple(relations), tuple(links))
+
+
+def lines(examples: Iterable[Example]) -> Iterator[dict[str, Any]]:
+    """The objects that `read` turns back into `examples`."""
+    for (dialogue, source, inserted), group in groupby(
+        examples, lambda e: (e.dialogue, e.source, e.inserted)
+    ):
+        line: dict[str, Any] = {"id": dialogue.id}
+        if source is not None:
+            line |= {"source": source, "inserted": inserted}
+        line["utterances"] = [{"speakers": u.speakers, "text": u.text} for u in dialogue.utterances]
+        line["questions"] = [_question_line(example) for example in group]
+        if dialogue.knowledge:
+            line["knowledge"] = asdict(dialogue.knowledge)
+        yield line
+
+
+def _utterance(record: Record) -> Utterance:
+    if not record.has("speakers") and not record.has("speaker"):
+        raise record.error("'speakers' is missing. List the names, or give [] for a plain passage.")
+    return Utterance(record.strings("speakers") or record.strings("speaker"), record.get("text", str))
+
+
+def _answers(question: Record) -> list[Record]:
+    # A misspelt "answers" must not turn a question into an unanswerable one.
+    strays = [key for key in question.fields if key.lower().startswith(("answ", "gold"))]
+    if strays and "answers" not in map(str.lower, strays):
+        raise question.error(f"found {strays[0]!r} but no 'answers'. Rename it, and make it a list.")
+    return question.children("answers", required=False)
+
+
+def _answer(record: Record, dialogue: Dialogue) -> Answer:
+    text, index = record.get("text", str), record.get("utterance", int)
+    speaker = record.optional("speaker", bool) or False
+    return make_answer(record, dialogue, text, index, record.optional("start", int), speaker)
+
+
+def _question_line(example: Example) -> dict[str, Any]:
+    line: dict[str, Any] = {"id": example.id, "question": example.question}
+    if example.tags:
+        line["tags"] = dict(example.tags)
+    if example.paraphrase_of:
+        line["paraphrase_of"] = example.paraphrase_of
+    line["answers"] = [
+        {"text": a.text, "utterance": a.utterance, "start": a.start}
+        | ({"speaker": True} if a.speaker else {})
+        for a in example.answers
+    ]
+    return line

@@ -1,0 +1,36 @@
+"""Predictions files: SQuAD's `{"id": "text"}`, or objects in a JSON list or JSON Lines."""
+
+from pathlib import Path
+
+from dqbench.data.records import Record, read_json
+from dqbench.dialogue import Prediction
+
+_TEXT_KEYS = ("text", "prediction_text")
+
+
+def read_predictions(path: Path) -> dict[str, Prediction]:
+    records = read_json(path)
+    first = records[0]
+    if len(records) == 1 and not (first.has("id") and any(map(first.has, _TEXT_KEYS))):
+        return {key: Prediction(first.convert(key, text, str)) for key, text in first.fields.items()}
+    predictions: dict[str, Prediction] = {}
+    for record in records:
+        question_id = record.get("id", str)
+        if question_id in predictions:
+            raise record.error(f"the id {question_id!r} is repeated. Keep one prediction per question.")
+        predictions[question_id] = read_prediction(record)
+    return predictions
+
+
+def read_prediction(record: Record) -> Prediction:
+    text_key = next(filter(record.has, _TEXT_KEYS), None)
+    if text_key is None:
+        raise record.error("'text' is missing or null. Give the answer, or \"\" for no answer.")
+    return Prediction(
+        record.get(text_key, str),
+        record.optional("utterance", int),
+        record.optional("start", int),
+        record.optional("end", int),
+        record.raw("speaker") is True,
+        record.optional("no_answer_probability", float),
+    )

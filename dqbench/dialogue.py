@@ -1,0 +1,166 @@
+"""The nouns that every other module shares. Offsets count characters, ends exclusive."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+NOTE = "#NOTE#"
+"""The speaker of a stage direction."""
+NOT_PEOPLE = frozenset({NOTE, "#ALL#"})
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    """One turn. A plain passage, such as SQuAD's, has no speakers."""
+
+    speakers: tuple[str, ...]
+    text: str
+
+    def __str__(self) -> str:
+        return f"{', '.join(self.speakers)}: {self.text}" if self.speakers else self.text
+
+    def find(self, text: str, start: int | None = None, *, speaker: bool = False) -> int | None:
+        """Where `text` begins, in any letter case, in the words or else (`speaker`) in one of the names.
+
+        With `start`, only that offset is tried.
+        """
+        wanted = fold(text)
+        for source in self.speakers if speaker else (self.text,):
+            if start is None:
+                found = source.find(text) if text in source else fold(source).find(wanted)
+                if found >= 0:
+                    return found
+            elif start >= 0 and fold(source[start : start + len(text)]) == wanted:
+                return start
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    """Words of an utterance that refer to one or more entities."""
+
+    utterance: int
+    start: int
+    end: int
+    entities: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    """A typed relation between two entities."""
+
+    subject: str
+    object: str
+    type: str
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """A typed discourse link between two utterance indexes."""
+
+    source: int
+    target: int
+    type: str
+
+
+@dataclass(frozen=True, slots=True)
+class Knowledge:
+    """What is known about a dialogue beyond its words. False when empty."""
+
+    mentions: tuple[Mention, ...] = ()
+    relations: tuple[Relation, ...] = ()
+    links: tuple[Link, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.mentions or self.relations or self.links)
+
+
+@dataclass(frozen=True, slots=True)
+class Dialogue:
+    id: str
+    utterances: tuple[Utterance, ...]
+    knowledge: Knowledge = Knowledge()
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.utterances))
+
+    @property
+    def speakers(self) -> tuple[str, ...]:
+        """The people who speak, in order of appearance."""
+        names = (name for utterance in self.utterances for name in utterance.speakers)
+        return tuple(dict.fromkeys(name for name in names if name not in NOT_PEOPLE))
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """All that a model may see. No gold answer is reachable from it."""
+
+    id: str
+    question: str
+    dialogue: Dialogue
+    may_abstain: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A gold answer. With `speaker`, it lies in a speaker's name, and `start` counts in that name."""
+
+    text: str
+    utterance: int
+    start: int
+    speaker: bool = False
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A query with its gold. An unanswerable question has no answers.
+
+    After an attack, `source` is the original dialogue's id and `inserted` indexes the added utterances.
+    """
+
+    query: Query
+    answers: tuple[Answer, ...]
+    tags: Mapping[str, str] = field(default_factory=dict)
+    paraphrase_of: str | None = None
+    source: str | None = None
+    inserted: tuple[int, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return self.query.id
+
+    @property
+    def question(self) -> str:
+        return self.query.question
+
+    @property
+    def dialogue(self) -> Dialogue:
+        return self.query.dialogue
+
+    @property
+    def cluster(self) -> str:
+        """The unit that statistics treat as independent: the original dialogue."""
+        return self.source or self.dialogue.id
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """A model's answer. Empty `text` means "no answer"; everything else is optional.
+
+    `start` and `end` count in the utterance's text or, with `speaker`, in the speaker's name.
+    """
+
+    text: str
+    utterance: int | None = None
+    start: int | None = None
+    end: int | None = None
+    speaker: bool = False
+    no_answer_probability: float | None = None
+
+
+def fold(text: str) -> str:
+    """Lower-case `text` without moving any offset, which `str.lower` does after "İ"."""
+    return text.replace("İ", "i").lower().replace("ς", "σ")

@@ -1,0 +1,35 @@
+"""The two kinds of failure that the command line tells apart."""
+
+import difflib
+from collections.abc import Collection
+
+
+class UserError(Exception):
+    """A mistake that the user can mend. The message gives the cause and the next step. Exit code 2."""
+
+
+class AdapterError(Exception):
+    """A user's adapter or attack raised; `__cause__` keeps the traceback. Exit code 1."""
+
+
+def unknown(kind: str, name: str, choices: Collection[str], hint: str = "") -> UserError:
+    """The error for a name that is none of `choices`, with the nearest one."""
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
+    guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    listing = f" Choose from: {', '.join(choices)}." if choices else " There are none to choose from."
+    return UserError(f"Unknown {kind} {name!r}.{guess}{listing} {hint}".rstrip())
+
+
+def choose(kind: str, name: str, choices: Collection[str]) -> str:
+    """`name` as `choices` spells it, in whatever letter case it was typed."""
+    if name in choices:
+        return name
+    for choice in choices:
+        if choice.lower() == str(name).lower():
+            return choice
+    raise unknown(kind, str(name), choices)
+
+
+def at_least(name: str, value: int | None, minimum: int) -> None:
+    if value is not None and value < minimum:
+        raise UserError(f"{name} must be at least {minimum}, not {value}.")

@@ -1,0 +1,25 @@
+"""Attacks: the contract, the checks that every attack passes, and the built-in ones.
+
+`attacks/README.md` is the guide.
+"""
+
+from dqbench.attacks.builder import Attacked, build
+from dqbench.attacks.contract import Attack, load_attack
+from dqbench.attacks.distractor import Distractor
+from dqbench.attacks.edit import insert
+from dqbench.attacks.rename import Rename
+from dqbench.attacks.spelling import Spelling
+from dqbench.attacks.validity import free_speakers, leak
+
+__all__ = [
+    "Attack",
+    "Attacked",
+    "Distractor",
+    "Rename",
+    "Spelling",
+    "build",
+    "free_speakers",
+    "insert",
+    "leak",
+    "load_attack",
+]

@@ -1,0 +1,87 @@
+"""Run an attack over a data set."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from dqbench.attacks.contract import Attack, load_attack
+from dqbench.attacks.validity import broken_rule
+from dqbench.data.dataset import Dataset
+from dqbench.dialogue import Example
+from dqbench.errors import UserError, at_least
+from dqbench.files import digest
+
+
+@dataclass(frozen=True)
+class Attacked:
+    """`data` and `control` hold every question, in the original order, each with its own dialogue.
+
+    Of the `eligible` questions, those in `changed` were attacked, and the rest are counted in `skipped`.
+    """
+
+    data: Dataset
+    control: Dataset | None
+    changed: frozenset[str]
+    eligible: int
+    skipped: dict[str, int]
+
+
+def build(
+    attack: Attack, dataset: Dataset, *, seed: int, train: Sequence[Example] = (), candidate: int = 0
+) -> Attacked:
+    """Attack each question in scope, and check the results. Each `candidate` is another draw."""
+    at_least("candidate", candidate, 0)
+    attack = load_attack(attack)
+    attack.prepare(train)
+    attacked, controls, changed = [], [], set()
+    skipped: Counter[str] = Counter()
+    for example in dataset.examples:
+        # What an earlier attack inserted is, for this one, part of the dialogue.
+        result = control = original = replace(example, inserted=())
+        if attack.targets(original):
+            rng = random.Random(digest([seed, candidate, original.id]))
+            made = attack(original, rng)
+            if made is None or made == original:
+                skipped[attack.skip_reason(original)] += 1
+            else:
+                result = _checked(f"The attack {attack.name}", attack, original, made)
+                changed.add(original.id)
+                if attack.has_control:
+                    made = attack.control(original, result, rng)
+                    control = _checked(f"The control of {attack.name}", attack, original, made)
+        attacked.append(_with_own_dialogue(original, result))
+        controls.append(_with_own_dialogue(original, control))
+    label = attack.label(seed=seed, **({"candidate": candidate} if candidate else {}))
+    data = replace(dataset, examples=tuple(attacked), attack=label)
+    return Attacked(
+        data=data,
+        control=replace(data, examples=tuple(controls), attack=f"control:{label}")
+        if attack.has_control
+        else None,
+        changed=frozenset(changed),
+        eligible=len(changed) + skipped.total(),
+        skipped=dict(skipped.most_common()),
+    )
+
+
+def _checked(who: str, attack: Attack, original: Example, made: object) -> Example:
+    if not isinstance(made, Example):
+        raise UserError(f"{who} returned {type(made).__name__} for question {original.id!r}, not an Example.")
+    if rule := broken_rule(original, made, changes_gold=attack.changes_gold):
+        raise UserError(f"{who} broke a rule on question {original.id!r}: {rule}")
+    return made
+
+
+def _with_own_dialogue(original: Example, made: Example) -> Example:
+    """Tags and ids come from the original, so that slices and clusters follow it whatever an attack does."""
+    dialogue = replace(
+        made.dialogue, id=f"{original.cluster}#{original.id}", utterances=tuple(made.dialogue.utterances)
+    )
+    return replace(
+        original,
+        query=replace(original.query, question=made.question, dialogue=dialogue),
+        answers=tuple(made.answers),
+        source=original.cluster,
+        inserted=tuple(sorted(made.inserted)),
+    )

@@ -1,0 +1,84 @@
+"""Make a statement be about someone or something else, as Jia and Liang (2017) do."""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from dqbench.attacks import lexicon as lx
+from dqbench.attacks.names import TITLES, is_form, is_personal, name_words, strangers
+from dqbench.attacks.statements import Statement
+from dqbench.dialogue import Example
+
+_NOUNS = sorted(
+    lx.word_set("tractor greenhouse telescope canoe trombone lighthouse kettle sled harp windmill")
+)
+_SUBJECTS = {"he": "cousin", "she": "cousin", "they": "cousins", "we": "cousins", "everyone": "cousin"}
+# Swapping one of these would not change what the statement is about.
+_VAGUE = lx.word_set("thing things kind type sort way time one scene person name reason opinion dialogue")
+_GAP = "\0"
+
+
+def redirect(statement: Statement, example: Example, rng: random.Random) -> Statement | None:
+    """Swap every person for a stranger or, if none is named, one noun. None if there is nothing to swap."""
+    words = [*statement.before, _GAP, *statement.after]
+    swapped = _swap_people(words, example, strangers(example, rng))
+    if swapped == words:
+        swapped = _swap_noun(words, strangers(example, rng, _NOUNS))
+    if swapped == words:
+        return None
+    gap = swapped.index(_GAP)
+    return replace(statement, before=tuple(swapped[:gap]), after=tuple(swapped[gap + 1 :]))
+
+
+def _swap_people(words: Sequence[str], example: Example, spare: Iterator[str]) -> list[str]:
+    known = {
+        word for speaker in example.dialogue.speakers if is_personal(speaker) for word in name_words(speaker)
+    }
+    chosen: dict[str, str] = {}
+    swapped: list[str] = []
+    in_name = False
+    for i, word in enumerate(words):
+        key = "".join(name_words(word))
+        capital = word[0].isupper() and (i > 0 or not lx.is_ordinary(key))
+        is_name = bool(key) and (
+            (
+                word.istitle()
+                and capital
+                and not lx.is_ordinary(key)
+                and words[i - 1 : i] not in (["the"], ["a"])
+            )
+            or ((word[0].isupper() or not lx.is_ordinary(key)) and any(is_form(key, name) for name in known))
+        )
+        if not is_name:
+            swapped.append(word)
+        elif not in_name:
+            if swapped and swapped[-1].lower().rstrip(".") in TITLES:
+                swapped.pop()
+            if key not in chosen:
+                chosen[key] = next(spare, "somebody else")
+            swapped.append(chosen[key])
+        in_name = is_name
+    return swapped
+
+
+def _swap_noun(words: Sequence[str], spare: Iterator[str]) -> list[str]:
+    if relative := _SUBJECTS.get(words[0].lower()):
+        return ["my", relative, *words[1:]]
+    for i, word in enumerate(words):
+        previous = words[i - 1] if i else ""
+        following = words[i + 1] if i + 1 < len(words) else ""
+        determined = previous in lx.DETERMINERS
+        classes = lx.classes(word.lower())
+        unknown = word[0].isalpha() and not lx.is_ordinary(word.lower())
+        is_noun = (
+            classes == {"NOUN"} or unknown or (determined and "NOUN" in classes and "ADJ" not in classes)
+        )
+        if not is_noun or word.lower() in _VAGUE or following == "of" or not (noun := next(spare, None)):
+            continue
+        phrase = [f"{noun}s" if lx.is_plural(word) else noun]
+        if previous == "an":
+            return [*words[: i - 1], "a", *phrase, *words[i + 1 :]]
+        bare = not determined and (not i or previous in lx.FUNCTION_WORDS or bool(lx.verb_tags(previous)))
+        article = ["the"] if bare and not set(words[max(i - 2, 0) : i]) & lx.DETERMINERS else []
+        return [*words[:i], *article, *phrase, *words[i + 1 :]]
+    return list(words)

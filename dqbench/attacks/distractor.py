@@ -1,0 +1,115 @@
+"""The distractor attack of Liu et al. (section 6.2), with a distractor for each question."""
+
+import random
+from collections.abc import Sequence
+
+from dqbench.attacks.decoy import redirect
+from dqbench.attacks.edit import insert
+from dqbench.attacks.fillers import Fillers
+from dqbench.attacks.names import is_personal, name_words
+from dqbench.attacks.spelling import Spelling, words
+from dqbench.attacks.statements import Statement, turn
+from dqbench.attacks.validity import free_speakers, leak
+from dqbench.dialogue import Example, Utterance
+from dqbench.errors import UserError, choose
+from dqbench.text import QUESTION_TYPES, question_type
+
+STYLES = ("conflict", "decoy")
+POSITIONS = ("random", "start", "end")
+TYPES = tuple(name for name in QUESTION_TYPES if name != "other")
+MAX_COUNT = 100
+
+
+class Distractor:
+    """Insert the question as a statement with a wrong answer (conflict) or about someone else (decoy)."""
+
+    def __init__(
+        self,
+        style: str = "conflict",
+        types: str | Sequence[str] = "who,what",
+        position: str = "random",
+        count: int = 1,
+    ) -> None:
+        self.style = choose("style", str(style), STYLES)
+        self.types = _read_types(types)
+        self.position = choose("position", str(position), POSITIONS)
+        if not str(count).isdecimal() or not 1 <= int(count) <= MAX_COUNT:
+            raise UserError(f"--count must be a whole number from 1 to {MAX_COUNT}, not {count!r}.")
+        self.count = int(count)
+        self._fillers = Fillers()
+
+    @property
+    def settings(self) -> dict[str, str | int]:
+        types = "all" if self.types == TYPES else "+".join(self.types)
+        return {"style": self.style, "types": types, "position": self.position, "count": self.count}
+
+    def prepare(self, train_examples: Sequence[Example]) -> None:
+        self._fillers = Fillers(train_examples)
+
+    def targets(self, example: Example) -> bool:
+        # A conflicting statement would give an unanswerable question an answer.
+        return question_type(example) in self.types and (self.style == "decoy" or bool(example.answers))
+
+    def __call__(self, example: Example, rng: random.Random) -> Example | None:
+        if not self.targets(example) or (statement := _statement(example)) is None:
+            return None
+        voices = _voices(example)
+        if self.style == "decoy":
+            statement = redirect(statement, example, rng)
+        if statement is None or not voices or not (texts := self._texts(statement, example, rng)):
+            return None
+        attacked = example
+        for i in range(self.count):
+            text = texts[i % len(texts)]
+            # People seldom speak of themselves by name.
+            others = [v for v in voices if not {*name_words(" ".join(v))[:1]} & {*words(text)}]
+            utterance = Utterance(rng.choice(others or voices), text)
+            attacked = insert(attacked, self._index(attacked, rng), utterance)
+        return attacked
+
+    def skip_reason(self, example: Example) -> str:
+        statement = _statement(example)
+        if statement is None:
+            return "the question could not be turned into a statement"
+        if not _voices(example):
+            return "every speaker is part of the answer"
+        if self.style == "decoy" and redirect(statement, example, random.Random(0)) is None:
+            return "the question names nobody and nothing to swap"
+        return "every statement would hold the gold"
+
+    def _texts(self, statement: Statement, example: Example, rng: random.Random) -> list[str]:
+        """Up to `count` statements with different fillers."""
+        spelling = Spelling.of(example)
+        texts: list[str] = []
+        for filler in self._fillers.draw(statement.kind, example, rng, outsiders=self.style == "decoy"):
+            text = spelling.join(statement.fill(filler))
+            repeats = filler in statement.before + statement.after
+            if not repeats and text not in texts and not leak(example, text):
+                texts.append(text)
+            if len(texts) == self.count:
+                break
+        return texts
+
+    def _index(self, example: Example, rng: random.Random) -> int:
+        end = len(example.dialogue.utterances)
+        return {"start": 0, "end": end, "random": rng.randint(0, end)}[self.position]
+
+
+def _read_types(types: str | Sequence[str]) -> tuple[str, ...]:
+    listed = ",".join(map(str, types)) if isinstance(types, list | tuple) else str(types)
+    names = listed.replace("+", ",").split(",")
+    chosen = {choose("question type", name.strip(), (*TYPES, "all")) for name in names}
+    return tuple(name for name in TYPES if name in chosen or "all" in chosen)
+
+
+def _statement(example: Example) -> Statement | None:
+    names = {part.lower() for speaker in example.dialogue.speakers for part in speaker.split()}
+    return turn(example.question, names)
+
+
+def _voices(example: Example) -> list[tuple[str, ...]]:
+    """Who may speak the distractor. In a plain passage, nobody speaks."""
+    if not example.dialogue.speakers:
+        return [()]
+    free = free_speakers(example)
+    return [(speaker,) for speaker in [s for s in free if is_personal(s)] or free]

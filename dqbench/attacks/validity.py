@@ -1,0 +1,153 @@
+"""The rules that every attack and every control must keep."""
+
+from dataclasses import replace
+
+from dqbench.attacks.names import is_form, name_words
+from dqbench.attacks.spelling import words
+from dqbench.dialogue import Answer, Example, Utterance
+from dqbench.text import normalize, question_type
+
+_FIRST_PERSON = frozenset({"i", "me", "myself"})
+_USE_INSERT = "Add utterances with dqbench.attacks.insert; to rewrite anything, set changes_gold = True."
+
+
+def broken_rule(original: Example, attacked: Example, *, changes_gold: bool = False) -> str | None:
+    """The first rule that `attacked` breaks, with the next step."""
+    return (
+        _malformed(original, attacked)
+        or _lost_gold(original, attacked)
+        or (None if changes_gold else _rewritten(original, attacked))
+        or _bad_insertion(attacked)
+    )
+
+
+def leak(example: Example, text: str) -> str | None:
+    """The gold answer, or form of the gold's name, that `text` holds and the question does not."""
+    for answer in example.answers:
+        if _holds(text, answer.text) and not _holds(example.question, answer.text):
+            return answer.text
+    asked = words(example.question)
+    names = _gold_names(example)
+    return next((w for w in words(text) if w not in asked and any(is_form(w, n) for n in names)), None)
+
+
+def free_speakers(example: Example) -> list[str]:
+    """Those who may speak an inserted utterance: everyone but the person who is the answer."""
+    return [
+        speaker
+        for speaker in example.dialogue.speakers
+        if not any(_is_answer(speaker, answer, example) for answer in example.answers)
+    ]
+
+
+def _malformed(original: Example, attacked: Example) -> str | None:
+    utterances, inserted = attacked.dialogue.utterances, attacked.inserted
+    if attacked.id != original.id:
+        return f"the question's id must stay the same, but became {attacked.id!r}."
+    for turn in utterances:
+        if not (
+            isinstance(turn, Utterance)
+            and isinstance(turn.text, str)
+            and isinstance(turn.speakers, tuple)
+            and all(isinstance(name, str) for name in turn.speakers)
+        ):
+            return f"an utterance is built as Utterance((speaker,), text), not as {turn!r}."
+    if len(set(inserted)) < len(inserted) or not set(inserted) <= set(range(len(utterances))):
+        return f"`inserted` must index the added utterances, but is {inserted}. {_USE_INSERT}"
+    if len(utterances) - len(inserted) != len(original.dialogue.utterances):
+        return f"original utterances must all stay, and added ones be listed in `inserted`. {_USE_INSERT}"
+    knowledge = attacked.dialogue.knowledge
+    known = range(len(utterances))
+    if not all(
+        m.utterance in known and 0 <= m.start < m.end <= len(utterances[m.utterance].text)
+        for m in knowledge.mentions
+    ) or not all(link.source in known and link.target in known for link in knowledge.links):
+        return "mentions and links must lie within the dialogue. Remap their offsets."
+    return None
+
+
+def _lost_gold(original: Example, attacked: Example) -> str | None:
+    if len(attacked.answers) != len(original.answers):
+        return f"the number of gold answers must stay {len(original.answers)}, not {len(attacked.answers)}."
+    kept = _kept(attacked)
+    for old, new in zip(original.answers, attacked.answers, strict=True):
+        turn = attacked.dialogue.utterances[kept[old.utterance]]
+        if (
+            new.utterance != kept[old.utterance]
+            or turn.find(new.text, new.start, speaker=new.speaker) is None
+        ):
+            return f"gold positions must select the gold, but miss {new.text!r}. {_USE_INSERT}"
+    return None
+
+
+def _rewritten(original: Example, attacked: Example) -> str | None:
+    kept = _kept(attacked)
+    if tuple(attacked.dialogue.utterances[i] for i in kept) != original.dialogue.utterances:
+        return f"original utterances must stay intact and in order. {_USE_INSERT}"
+    if attacked.question != original.question:
+        return f"the question must stay the same. {_USE_INSERT}"
+    if list(attacked.answers) != [replace(a, utterance=kept[a.utterance]) for a in original.answers]:
+        return f"the gold answers must stay the same. {_USE_INSERT}"
+    old, new = original.dialogue.knowledge, attacked.dialogue.knowledge
+    mentions = {replace(m, utterance=kept[m.utterance]) for m in old.mentions}
+    links = {replace(link, source=kept[link.source], target=kept[link.target]) for link in old.links}
+    if not (
+        mentions <= set(new.mentions) and links <= set(new.links) and {*old.relations} <= {*new.relations}
+    ):
+        return f"the dialogue's knowledge must follow its utterances. {_USE_INSERT}"
+    return None
+
+
+def _bad_insertion(attacked: Example) -> str | None:
+    for index in attacked.inserted:
+        turn = attacked.dialogue.utterances[index]
+        if not turn.text.strip():
+            return "an inserted utterance must have text."
+        if found := leak(attacked, turn.text):
+            return (
+                f"an inserted utterance must not hold a gold answer or the gold's name, but {turn.text!r} "
+                f"holds {found!r}. Test the text with dqbench.attacks.leak."
+            )
+        for speaker in turn.speakers:
+            if any(_is_answer(speaker, answer, attacked) for answer in attacked.answers):
+                return (
+                    f"an inserted utterance must not be spoken by the person who is the answer, {speaker!r}. "
+                    "Choose from dqbench.attacks.free_speakers."
+                )
+    return None
+
+
+def _kept(attacked: Example) -> list[int]:
+    """The new index of each original utterance."""
+    return [i for i in range(len(attacked.dialogue.utterances)) if i not in attacked.inserted]
+
+
+def _holds(text: str, gold: str) -> bool:
+    """Whole words, both as the scorer sees them and with clitics split off ("Ross's" holds "Ross")."""
+    pairs = ((normalize(gold), normalize(text)), (" ".join(words(gold)), " ".join(words(text))))
+    return any(part and f" {part} " in f" {whole} " for part, whole in pairs)
+
+
+def _is_answer(speaker: str, answer: Answer, example: Example) -> bool:
+    said, name = words(answer.text), name_words(speaker)
+    if speaker in example.dialogue.utterances[answer.utterance].speakers:
+        if answer.speaker and Utterance((speaker,), "").find(answer.text, speaker=True) is not None:
+            return True
+        if _FIRST_PERSON & set(said) and (len(said) == 1 or question_type(example) == "who"):
+            return True
+    if _holds(speaker, answer.text):
+        return True
+    if not name or not said:
+        return False
+    if question_type(example) == "who" or answer.speaker:
+        # Relatives share a surname, so it is the first name that tells them apart.
+        return any(is_form(word, name[0]) for word in said) or name_words(answer.text) == name[-1:]
+    return all(any(is_form(word, part) for part in name) for word in said)
+
+
+def _gold_names(example: Example) -> set[str]:
+    """The words of the names of the people who are the answer, whether or not they speak."""
+    people = [s for s in example.dialogue.speakers if any(_is_answer(s, a, example) for a in example.answers)]
+    if question_type(example) == "who":
+        people += [word for a in example.answers for word in a.text.split() if word.istitle()]
+    return {word for person in people for word in name_words(person)}

@@ -151,6 +151,8 @@ class Prediction:
     """A model's answer. Empty `text` means "no answer"; everything else is optional.
 
     `start` and `end` count in the utterance's text or, with `speaker`, in the speaker's name.
+    `raw` keeps the reply that `text` was taken from. A `problem`, such as "cut off", says why there is no
+    usable answer: the question is then counted under that label and scored as wrong, never as an abstention.
     """
 
     text: str
@@ -159,6 +161,8 @@ class Prediction:
     end: int | None = None
     speaker: bool = False
     no_answer_probability: float | None = None
+    raw: str | None = None
+    problem: str | None = None
 
 
 def fold(text: str) -> str:

@@ -1,8 +1,10 @@
 """Find a user's adapter or attack by name, and call it so that its failures keep their traceback."""
 
+import functools
 import importlib
 import importlib.util
 import inspect
+import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -23,6 +25,16 @@ def blamed(what: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         raise AdapterError(f"{what}: {type(error).__name__}: {error}") from error
+
+
+def imported(target: str) -> Any:
+    """One of our own objects, named as `module:Object` so that it is imported only when needed."""
+    return pkgutil.resolve_name(target)
+
+
+def bound(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[..., Any]:
+    """`function` with its options filled in, and its attributes kept."""
+    return functools.update_wrapper(functools.partial(function, **options), function)
 
 
 def installed(group: str) -> dict[str, str]:
@@ -92,3 +104,10 @@ def _search(folder: Path) -> None:
     """Let the user's code import its neighbours, as it could when run as a script."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
+
+
+def source_file(target: object) -> Path | None:
+    """The file that defines a function, or an object's class."""
+    module = sys.modules.get(getattr(target, "__module__", ""))
+    path = Path(getattr(module, "__file__", None) or "")
+    return path if path.is_file() else None

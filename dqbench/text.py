@@ -12,6 +12,22 @@ _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 _QUESTION_WORD = re.compile(r"\b(who|whom|whose|where|when|what|which|how|why)\b", re.IGNORECASE)
 _SYNONYMS = {"whom": "who", "whose": "who", "which": "what"}
+_STOP_WORDS = frozenset(
+    """about after am and are as at be been before but by can could did do does for from had has have he her
+    him his how i if in into is it its me my nt of on or our s she so that their them there they this to was we
+    were what when where which who whom whose why will with would you your""".split()  # noqa: SIM905
+)
+_NO_ANSWER = re.compile(
+    r"(sorry |im sorry |i am sorry )?(but )?("
+    r"none|null|na|unknown|noanswer|cannotanswer|(there is |theres )?no answer( found| given| available)?"
+    r"|(this |that )?(question )?(is )?(unanswerable|not answerable|impossible to answer)"
+    r"|i (do not|dont|do nt) know"
+    r"|(i |it |(this )?question )?(cannot|can not|cant) (be )?(answer|determine|tell)\w*( this)?( question)?"
+    r"|(answer is |it is |its )?not (mentioned|stated|specified|given|provided|found)"
+    r"|(there is )?(not enough|insufficient|no) information"
+    r"|(dialogue|conversation|text|context|passage) (does not|doesnt) (say|mention|specify|contain|provide|answer)\b.*"
+    r")( (in|from|based on|given) (this |given |provided )?(dialogue|conversation|text|context|passage))?"
+)
 
 
 @lru_cache(maxsize=2**16)
@@ -27,3 +43,13 @@ def question_type(example: Example) -> str:
     match = _QUESTION_WORD.search(example.question)
     word = match[1].lower() if match else "other"
     return _SYNONYMS.get(word, word)
+
+
+def content_words(text: str) -> set[str]:
+    """Normalised words that are not function words, cut to five letters so that inflections match."""
+    return {word[:5] for word in normalize(text.replace("'", " ")).split() if word not in _STOP_WORDS}
+
+
+def says_no_answer(text: str) -> bool:
+    """Whether the whole of `text` is one of the usual ways to decline, such as "Unanswerable."."""
+    return _NO_ANSWER.fullmatch(normalize(text.replace("’", "'"))) is not None

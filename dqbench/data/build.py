@@ -1,12 +1,22 @@
 """Checked construction of dialogues and answers, for every reader."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from dqbench.data.records import Record
 from dqbench.dialogue import Answer, Dialogue, Utterance
 
 MAX_UTTERANCES = 20_000
 MAX_DIALOGUE_CHARACTERS = 2_000_000
+
+
+@dataclass
+class Remarks:
+    """What the readers noticed and went past, for the audit."""
+
+    misplaced: list[str] = field(default_factory=list)  # questions whose answer disagrees with its offsets
+    unasked: list[Dialogue] = field(default_factory=list)  # dialogues with no questions
+    stray_links: int = 0  # discourse links that point outside their dialogue
 
 
 def make_dialogue(record: Record, dialogue_id: str, utterances: Iterable[Utterance]) -> Dialogue:
@@ -22,9 +32,7 @@ def make_dialogue(record: Record, dialogue_id: str, utterances: Iterable[Utteran
 def utterance_at(record: Record, dialogue: Dialogue, index: int) -> Utterance:
     if not 0 <= index < len(dialogue.utterances):
         last = len(dialogue.utterances) - 1
-        raise record.error(
-            f"there is no utterance {index} in {dialogue.id!r}. Use an index from 0 to {last}."
-        )
+        raise record.error(f"there is no utterance {index} in {dialogue.id!r}. Use an index from 0 to {last}.")
     return dialogue.utterances[index]
 
 

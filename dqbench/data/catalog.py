@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dqbench.data import hub, layouts
+from dqbench.data.build import Remarks
 from dqbench.data.dataset import Dataset
 from dqbench.data.records import Record, read_json
 from dqbench.data.sources import SOURCES, data_folder, fetch, is_edited
@@ -61,6 +62,20 @@ def load_dataset(
     return _build(name, "file", read_json(path), name, abstain, note)
 
 
+def splits_of(dataset: PathLike, chosen: str | None = None) -> tuple[str, ...]:
+    """The `chosen` split, or else all of a named data set's."""
+    return (chosen,) if chosen else SPLITS.get(str(dataset).lower(), ("test",))
+
+
+def training_examples(data: Dataset, data_dir: PathLike | None = None) -> tuple[Example, ...]:
+    """The training split that goes with `data`, less any dialogue of `data` itself. A file has none."""
+    if data.name not in SPLITS and not data.name.startswith("hf:"):
+        return ()
+    train = load_dataset(data.name, "train", data_dir=data_dir, abstain=data.may_abstain)
+    scored = {dialogue.utterances for dialogue in data.dialogues}
+    return tuple(example for example in train.examples if example.dialogue.utterances not in scored)
+
+
 def _built_in(name: str, split: str, data_dir: PathLike | None) -> Dataset:
     if name == "demo":
         records = read_json(SAMPLE / f"{split}.jsonl")
@@ -74,9 +89,7 @@ def _built_in(name: str, split: str, data_dir: PathLike | None) -> Dataset:
     path = fetch(source, data_dir)
     notes = [_EPISODES[split]] if name == "friendsqa" else []
     notes += [_EDITED] if is_edited(path, source) else []
-    return _build(
-        name, split, read_json(path), str(path), name == "molweni", "; ".join(notes), keep_knowledge=False
-    )
+    return _build(name, split, read_json(path), str(path), name == "molweni", "; ".join(notes), keep_knowledge=False)
 
 
 def _build(
@@ -93,18 +106,16 @@ def _build(
 
     The named data sets come without their gold knowledge, so that no result uses it unmarked.
     """
-    misplaced: list[str] = []
+    remarks = Remarks()
     examples: dict[str, Example] = {}
     dialogues: dict[str, Dialogue] = {}
-    for example in layouts.read(records, misplaced):
+    for example in layouts.read(records, remarks):
         dialogue = example.dialogue if keep_knowledge else replace(example.dialogue, knowledge=Knowledge())
         shared = dialogues.setdefault(dialogue.id, dialogue)
         if shared is not dialogue and shared != dialogue:
             raise UserError(f"{origin}: two different dialogues have the id {dialogue.id!r}. Rename one.")
         if example.id in examples:
-            raise UserError(
-                f"{origin}: the question id {example.id!r} is repeated in {dialogue.id!r}. Rename it."
-            )
+            raise UserError(f"{origin}: the question id {example.id!r} is repeated in {dialogue.id!r}. Rename it.")
         if not example.question.strip():
             raise UserError(f"{origin}: question {example.id!r} is empty. Give its text, or remove it.")
         query = replace(example.query, dialogue=shared, may_abstain=may_abstain)
@@ -112,4 +123,4 @@ def _build(
     if not examples:
         raise UserError(f"{origin} has no questions. See docs/data.md for the format.")
     attack = "exported" if any(example.source for example in examples.values()) else None
-    return Dataset(name, split, tuple(examples.values()), may_abstain, note, attack, origin, tuple(misplaced))
+    return Dataset(name, split, tuple(examples.values()), may_abstain, note, attack, origin, remarks)

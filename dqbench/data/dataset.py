@@ -1,11 +1,12 @@
 """A split of a data set, in memory."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from dqbench.data import native
+from dqbench.data.build import Remarks
 from dqbench.dialogue import Dialogue, Example, Query
 from dqbench.errors import at_least
 from dqbench.files import PathLike, digest, write_json_lines
@@ -13,7 +14,7 @@ from dqbench.files import PathLike, digest, write_json_lines
 
 @dataclass(frozen=True, repr=False)
 class Dataset:
-    """`note` is printed with every result; `misplaced` lists questions whose gold offsets were wrong."""
+    """`note` is printed with every result. `origin` is the file that was read."""
 
     name: str
     split: str
@@ -22,7 +23,7 @@ class Dataset:
     note: str = ""
     attack: str | None = None
     origin: str = ""
-    misplaced: tuple[str, ...] = ()
+    remarks: Remarks = field(default_factory=Remarks)
 
     def __len__(self) -> int:
         return len(self.examples)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from dqbench.data.build import make_answer, make_dialogue, utterance_at
+from dqbench.data.build import Remarks, make_answer, make_dialogue, utterance_at
 from dqbench.data.records import Record
 from dqbench.dialogue import Answer, Dialogue, Example, Query, Utterance
 
@@ -15,7 +15,7 @@ def utterances_key(paragraph: Record) -> str | None:
     return next((key for key in ("utterances:", "utterances") if paragraph.has(key)), None)
 
 
-def read(paragraph: Record, scene: str, defects: list[str]) -> Iterator[Example]:
+def read(paragraph: Record, scene: str, remarks: Remarks) -> Iterator[Example]:
     turns = paragraph.children(utterances_key(paragraph) or "utterances:")
     utterances = (Utterance(turn.strings("speakers"), turn.get("utterance", str)) for turn in turns)
     dialogue = make_dialogue(paragraph, scene, utterances)
@@ -24,19 +24,19 @@ def read(paragraph: Record, scene: str, defects: list[str]) -> Iterator[Example]
         kind = _TYPE_IN_ID.search(question_id)
         yield Example(
             Query(question_id, question.get("question", str), dialogue),
-            tuple(_answer(answer, dialogue, question_id, defects) for answer in question.children("answers")),
+            tuple(_answer(answer, dialogue, question_id, remarks) for answer in question.children("answers")),
             tags={"question_type": kind[1].lower()} if kind else {},
             paraphrase_of=question_id[: kind.start(2)] if kind and kind[2] else None,
         )
 
 
-def _answer(record: Record, dialogue: Dialogue, question_id: str, defects: list[str]) -> Answer:
+def _answer(record: Record, dialogue: Dialogue, question_id: str, remarks: Remarks) -> Answer:
     text, index = record.get("answer_text", str), record.get("utterance_id", int)
     first_word, last_word = record.get("inner_start", int), record.get("inner_end", int)
     if first_word < 0:
         return make_answer(record, dialogue, text, index, None, speaker=True)
     words = utterance_at(record, dialogue, index).text.split(" ")
     if " ".join(words[first_word : last_word + 1]) != text:
-        defects.append(question_id)
+        remarks.misplaced.append(question_id)
         return make_answer(record, dialogue, text, index, None)
     return make_answer(record, dialogue, text, index, sum(len(word) + 1 for word in words[:first_word]))

@@ -3,22 +3,25 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dqbench.data.build import make_answer, make_dialogue
+from dqbench.data.build import Remarks, make_answer, make_dialogue
 from dqbench.data.records import Record
 from dqbench.dialogue import Answer, Dialogue, Example, Knowledge, Link, Query, Utterance
 
 
-def read(record: Record, dialogue_id: str) -> Iterator[Example]:
+def read(record: Record, dialogue_id: str, remarks: Remarks) -> Iterator[Example]:
     utterances = (Utterance((u.get("speaker", str),), u.get("text", str)) for u in record.children("edus"))
     dialogue = make_dialogue(record, dialogue_id, utterances)
-    links = (
+    links = [
         Link(link.get("x", int), link.get("y", int), link.get("type", str))
         for link in record.children("relations", required=False)
-    )
+    ]
     # Two links in the dev split point outside their dialogue.
     indexes = range(len(dialogue.utterances))
     inside = tuple(link for link in links if link.source in indexes and link.target in indexes)
     dialogue = replace(dialogue, knowledge=Knowledge(links=inside))
+    remarks.stray_links += len(links) - len(inside)
+    if not record.get("qas", list):
+        remarks.unasked.append(dialogue)
     for question in record.children("qas"):
         answers = tuple(_answer(answer, dialogue) for answer in question.children("answers"))
         yield Example(Query(question.get("id", str), question.get("question", str), dialogue), answers)
@@ -34,8 +37,6 @@ def _answer(record: Record, dialogue: Dialogue) -> Answer:
         if start < length:
             text_start = length - len(utterance.text)
             speaker = start < text_start
-            return make_answer(
-                record, dialogue, text, index, start if speaker else start - text_start, speaker
-            )
+            return make_answer(record, dialogue, text, index, start if speaker else start - text_start, speaker)
         start -= length + 1
     raise record.error(f"'answer_start' of {text!r} lies past the end of the dialogue. Correct it.")

@@ -23,9 +23,7 @@ def read(record: Record) -> Iterator[Example]:
         yield Example(
             Query(question.get("id", str), question.get("question", str), dialogue),
             tuple(_answer(answer, dialogue) for answer in _answers(question)),
-            tags={
-                key: v if isinstance(v, str) else json.dumps(v) for key, v in tags.items() if v is not None
-            },
+            tags={key: v if isinstance(v, str) else json.dumps(v) for key, v in tags.items() if v is not None},
             paraphrase_of=question.optional("paraphrase_of", str),
             source=record.optional("source", str),
             inserted=inserted,
@@ -38,9 +36,7 @@ def read_knowledge(record: Record, dialogue: Dialogue) -> Knowledge:
         index, start, end = (item.get(key, int) for key in ("utterance", "start", "end"))
         length = len(utterance_at(item, dialogue, index).text)
         if not 0 <= start < end <= length:
-            raise item.error(
-                f"offsets {start} to {end} do not fit utterance {index}, of {length} characters."
-            )
+            raise item.error(f"offsets {start} to {end} do not fit utterance {index}, of {length} characters.")
         if not item.strings("entities"):
             raise item.error("the mention has no 'entities'. Name at least one.")
         mentions.append(Mention(index, start, end, item.strings("entities")))
@@ -59,9 +55,7 @@ def read_knowledge(record: Record, dialogue: Dialogue) -> Knowledge:
 
 def lines(examples: Iterable[Example]) -> Iterator[dict[str, Any]]:
     """The objects that `read` turns back into `examples`."""
-    for (dialogue, source, inserted), group in groupby(
-        examples, lambda e: (e.dialogue, e.source, e.inserted)
-    ):
+    for (dialogue, source, inserted), group in groupby(examples, lambda e: (e.dialogue, e.source, e.inserted)):
         line: dict[str, Any] = {"id": dialogue.id}
         if source is not None:
             line |= {"source": source, "inserted": inserted}
@@ -99,8 +93,7 @@ def _question_line(example: Example) -> dict[str, Any]:
     if example.paraphrase_of:
         line["paraphrase_of"] = example.paraphrase_of
     line["answers"] = [
-        {"text": a.text, "utterance": a.utterance, "start": a.start}
-        | ({"speaker": True} if a.speaker else {})
+        {"text": a.text, "utterance": a.utterance, "start": a.start} | ({"speaker": True} if a.speaker else {})
         for a in example.answers
     ]
     return line

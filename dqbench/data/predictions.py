@@ -33,4 +33,5 @@ def read_prediction(record: Record) -> Prediction:
         record.optional("end", int),
         record.raw("speaker") is True,
         record.optional("no_answer_probability", float),
+        problem=record.optional("problem", str),
     )

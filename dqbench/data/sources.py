@@ -96,9 +96,7 @@ def _sha256(path: Path) -> str:
 
 
 def _download(source: Source, target: Path) -> None:
-    instead = (
-        f"Put it in DIR/{source.folder}/ and pass --data-dir DIR, or try the built-in sample: --dataset demo."
-    )
+    instead = f"Put it in DIR/{source.folder}/ and pass --data-dir DIR, or try the built-in sample: --dataset demo."
     problem = f"Cannot download {source.name} from {source.url}"
     try:
         import pooch
@@ -111,11 +109,7 @@ def _download(source: Source, target: Path) -> None:
         pooch.retrieve(source.url, source.sha256, target.name, target.parent, downloader=downloader)
     except OSError as error:  # The errors of requests are OSErrors too.
         status = getattr(getattr(error, "response", None), "status_code", None)
-        cause = (
-            f"HTTP {status}"
-            if status
-            else error.strerror or f"the connection failed ({type(error).__name__})"
-        )
+        cause = f"HTTP {status}" if status else error.strerror or f"the connection failed ({type(error).__name__})"
         raise UserError(f"{problem}: {cause}. {instead}") from None
     except ValueError:
         raise UserError(f"{problem}: it arrived cut or changed (wrong checksum). Retry. {instead}") from None

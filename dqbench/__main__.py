@@ -1,0 +1,3 @@
+from dqbench.cli import main
+
+main()

@@ -1,0 +1,112 @@
+"""What an adapter must offer, and the wrapper through which the harness calls every one."""
+
+import numbers
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from dqbench.dialogue import Example, Prediction, Query
+from dqbench.errors import UserError
+from dqbench.files import content_digest, digest
+from dqbench.plugins import blamed, source_file
+
+
+class Adapter(Protocol):
+    """No base class is needed, and a function from one query to one answer works too.
+
+    Optional: `prepare(examples)` receives the training split; `details`, a dict, is saved with each run;
+    `fingerprint`, a string, must change whenever the answers could.
+    """
+
+    def predict(self, queries: Sequence[Query]) -> Sequence[Prediction | str]: ...
+
+
+@dataclass(frozen=True)
+class Model:
+    """A loaded adapter, with the name and options that it was asked for by."""
+
+    name: str
+    adapter: Adapter | Callable[[Query], Prediction | str]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    built_from_name: bool = False
+
+    @property
+    def details(self) -> dict[str, Any]:
+        details = getattr(self.adapter, "details", {})
+        return dict(details) if isinstance(details, Mapping) else {}
+
+    @property
+    def identity(self) -> str | None:
+        """A digest of what decides the answers. None for a live object, whose state we cannot see."""
+        fingerprint = getattr(self.adapter, "fingerprint", None)
+        if fingerprint is None and not self.built_from_name:
+            return None
+        source = source_file(self.adapter)
+        paths = [Path(v) for v in self.options.values() if isinstance(v, str | Path) and _exists(v)]
+        contents = [content_digest(path) for path in ([source] if source else []) + paths]
+        return digest([self.name, self.options, fingerprint, contents])
+
+    def prepare(self, examples: Callable[[], Sequence[Example]]) -> None:
+        """The training split is read only for an adapter that wants it."""
+        if callable(prepare := getattr(self.adapter, "prepare", None)):
+            with blamed(f"{self.name} failed in prepare()"):
+                prepare(examples())
+
+    def predict(self, queries: Sequence[Query]) -> list[Prediction]:
+        """One checked prediction per query."""
+        adapter: Any = self.adapter
+        asked = repr(queries[0].id) + (f" and the {len(queries) - 1} after it" if len(queries) > 1 else "")
+        with blamed(f"{self.name} failed on question {asked}"):
+            replies = adapter.predict(list(queries)) if self.batched else [adapter(q) for q in queries]
+            if isinstance(replies, str | bytes | Mapping | set) or not isinstance(replies, Iterable):
+                raise UserError(
+                    f"{self.name} returned {type(replies).__name__} from predict(). "
+                    "Return a list with one answer per question, in order."
+                )
+            replies = list(replies)
+        if len(replies) != len(queries):
+            raise UserError(
+                f"{self.name} returned {len(replies)} predictions for {len(queries)} questions ({asked}). "
+                "Return one per question, in order."
+            )
+        return [self._checked(query, reply) for query, reply in zip(queries, replies, strict=True)]
+
+    @property
+    def batched(self) -> bool:
+        return hasattr(self.adapter, "predict")
+
+    def _checked(self, query: Query, reply: object) -> Prediction:
+        where = f"{self.name}, question {query.id!r}"
+        if isinstance(reply, str):
+            return Prediction(str(reply))
+        if not isinstance(reply, Prediction) or not isinstance(reply.text, str):
+            raise UserError(
+                f'{where}: the answer is {reply!r:.80}. Return a str or a Prediction with text; "" is no answer.'
+            )
+        # NumPy and torch scalars are welcome, but are saved as plain numbers.
+        plain: dict[str, Any] = {"speaker": bool(reply.speaker)}
+        for key in ("utterance", "start", "end", "no_answer_probability"):
+            value = getattr(reply, key)
+            if getattr(value, "shape", None) == ():
+                value = value.item()
+            if key == "no_answer_probability":
+                expected, fits = (
+                    "a number from 0 to 1",
+                    isinstance(value, numbers.Real) and 0 <= float(value) <= 1,
+                )
+            else:
+                expected, fits = "a whole number", type(value) is int
+            if value is not None and not fits:
+                raise UserError(f"{where}: {key} is {value!r:.40}. Give {expected}, or None.")
+            plain[key] = value
+        for key in ("raw", "problem"):
+            plain[key] = None if getattr(reply, key) is None else str(getattr(reply, key))
+        return replace(reply, **plain)
+
+
+def _exists(value: str | Path) -> bool:
+    try:
+        return bool(str(value)) and Path(value).exists()
+    except (OSError, ValueError):  # A prompt, say, is too long to be a path.
+        return False

@@ -1,0 +1,35 @@
+"""The command line: each command parses, calls the library and prints."""
+
+import sys
+import traceback
+
+import typer
+
+from dqbench.cli import data, scores
+from dqbench.console import notice
+from dqbench.errors import AdapterError, UserError
+
+app = typer.Typer(
+    help="Scores, attacks and paired tests for question answering over multi-party dialogue.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("eval")(scores.evaluate)
+app.command()(scores.score)
+app.command()(scores.ask)
+app.command()(scores.check)
+app.add_typer(data.app, name="data")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="dqbench")
+    except UserError as error:
+        notice(f"Error: {error}", "red")
+        sys.exit(2)
+    except AdapterError as error:
+        notice("".join(traceback.format_exception(error.__cause__)))
+        notice(f"Error: {error}", "red")
+        sys.exit(1)

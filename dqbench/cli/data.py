@@ -1,0 +1,55 @@
+"""data fetch, audit and export."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import dqbench
+from dqbench.cli import options as o
+from dqbench.cli.output import emit
+from dqbench.console import notice
+from dqbench.data.catalog import splits_of
+from dqbench.reports.display import say, stdout
+from dqbench.reports.terminal import audit_tables
+
+app = typer.Typer(help="Fetch, audit and export data sets.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(metavar="D", help=o.DATASET_HELP)]
+AnySplit = Annotated[str | None, typer.Option(help="One split. Default: all.")]
+
+
+@app.command()
+def fetch(dataset: Name, split: AnySplit = None, data_dir: o.DataDir = None, as_json: o.Json = False) -> None:
+    """Download and verify what is missing, and say where each split is."""
+    splits = [dqbench.load_dataset(dataset, name, data_dir=data_dir) for name in splits_of(dataset, split)]
+    lines = [f"{data.split}: {len(data):,} questions, {data.origin}" for data in splits]
+    emit(as_json, {"files": {data.split: data.origin for data in splits}}, lambda: say(*lines))
+
+
+@app.command()
+def audit(dataset: Name, split: AnySplit = None, data_dir: o.DataDir = None, as_json: o.Json = False) -> None:
+    """Count a data set's contents and its known defects."""
+    result = dqbench.audit(dataset, split, data_dir=data_dir)
+    emit(as_json, result, lambda: stdout().print(audit_tables(result)))
+
+
+@app.command()
+def export(
+    dataset: Name,
+    out: Annotated[Path, typer.Option(help="The JSON Lines file to write.")],
+    split: o.Split = "test",
+    limit: o.Limit = None,
+    data_dir: o.DataDir = None,
+    as_json: o.Json = False,
+) -> None:
+    """Write a split in dqbench's own format."""
+    data = dqbench.load_dataset(dataset, split, data_dir=data_dir).head(limit)
+    data.save(out)
+    advise_abstain(data)
+    emit(as_json, {"n": len(data), "out": str(out)}, lambda: say(f"Wrote {len(data):,} questions to {out}"))
+
+
+def advise_abstain(data: dqbench.Dataset) -> None:
+    if data.may_abstain:
+        notice("This data set allows 'no answer': pass --abstain when you evaluate on the file.")

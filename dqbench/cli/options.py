@@ -1,0 +1,46 @@
+"""The flags that several commands share."""
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from dqbench.errors import UserError
+
+MODEL_HELP = "A name from 'dqbench models', hf:NAME, file.py:Object or module:Object."
+DATASET_HELP = "friendsqa, molweni, squad2, demo, hf:NAME or a file."
+
+Model = Annotated[str, Option("--model", "-m", metavar="M", help=MODEL_HELP)]
+Dataset = Annotated[str, Option("--dataset", "-d", metavar="D", help=DATASET_HELP)]
+Split = Annotated[str, Option(help="train, dev or test.")]
+Protocol = Annotated[str, Option(help="squad, or emory for the FriendsQA authors' script.")]
+Limit = Annotated[int | None, Option(metavar="N", help="Use only the first N questions.")]
+Abstain = Annotated[bool, Option("--abstain", help="Allow 'no answer' on your own file.")]
+DataDir = Annotated[Path | None, Option(help="A folder of data files. Default: $DQBENCH_DATA.")]
+Out = Annotated[Path | None, Option(help="The folder to save in, or resume from. Default: new, in ./runs.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of the model. Repeatable.")]
+Checkpoint = Annotated[Path | None, Option(help="A trained model's folder. Default: the best in the cache.")]
+NoTrain = Annotated[bool, Option("--no-train", help="Refuse to train a model that has no checkpoint.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Precision = Annotated[str, Option(help="auto, fp32, bf16 or fp16.")]
+Seed = Annotated[int, Option(help="The random seed.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
+    """Numbers, true, false and JSON are read as such; any other value is text."""
+    settings = {}
+    for pair in pairs or []:
+        key, equals, text = pair.partition("=")
+        if not equals or not key.strip():
+            raise UserError(f"Cannot read the setting {pair!r}. Write it as KEY=VALUE.")
+        try:
+            value = json.loads(text.lower() if text.lower() in ("true", "false") else text)
+        except ValueError:
+            value = text
+        finite = not isinstance(value, float) or math.isfinite(value)
+        settings[key.strip().replace("-", "_")] = value if finite else text
+    return settings

@@ -1,0 +1,84 @@
+"""Counts and known defects of a data set."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from dqbench.data.catalog import load_dataset, splits_of
+from dqbench.data.dataset import Dataset
+from dqbench.dialogue import Answer, Example
+from dqbench.files import PathLike
+from dqbench.text import normalize, question_type
+
+
+def audit(
+    dataset: PathLike = "friendsqa", split: str | None = None, *, data_dir: PathLike | None = None
+) -> dict[str, Any]:
+    """Counts and defects of one split, or of all. Overlap with train is counted when train is audited too."""
+    loaded = (load_dataset(dataset, name, data_dir=data_dir) for name in splits_of(dataset, split))
+    splits = {data.split: data for data in loaded}
+    train = splits.get("train")
+    return {
+        "dataset": str(dataset),
+        "splits": {
+            name: _counts(data) | {"defects": _defects(data, None if data is train else train)}
+            for name, data in splits.items()
+        },
+    }
+
+
+def _counts(data: Dataset) -> dict[str, Any]:
+    dialogues = data.dialogues + data.remarks.unasked
+    answers = [answer for example in data.examples for answer in example.answers]
+    return {
+        "note": data.note,
+        "fingerprint": data.fingerprint,
+        "dialogues": len(dialogues),
+        "utterances": sum(len(dialogue.utterances) for dialogue in dialogues),
+        "questions": len(data),
+        "unanswerable": sum(not example.answers for example in data.examples),
+        "paraphrases": sum(example.paraphrase_of is not None for example in data.examples),
+        "answers": len(answers),
+        "speaker_answers": sum(answer.speaker for answer in answers),
+        "most_utterances": max(len(dialogue.utterances) for dialogue in dialogues),
+        "most_words": max(sum(len(u.text.split()) for u in dialogue.utterances) for dialogue in dialogues),
+        "question_types": dict(Counter(map(question_type, data.examples)).most_common()),
+    }
+
+
+def _defects(data: Dataset, train: Dataset | None) -> dict[str, dict[str, Any]]:
+    """Each defect that occurs, with its count and some of the ids that have it."""
+    answers = [(example, answer) for example in data.examples for answer in example.answers]
+    twins: dict[tuple[str, str], list[Example]] = defaultdict(list)
+    for example in data.examples:
+        twins[example.dialogue.id, example.question.lower().strip()].append(example)
+    repeats = [(group[0], later) for group in twins.values() for later in group[1:]]
+    seen = {u for d in train.dialogues + train.remarks.unasked for u in d.utterances} if train else set()
+    found = {
+        "answers_off_their_offsets": data.remarks.misplaced,
+        "answers_that_normalise_to_nothing": [e.id for e, a in answers if not normalize(a.text)],
+        "answers_that_split_a_word": [e.id for e, a in answers if _splits_word(e, a)],
+        "answers_in_several_utterances": [
+            e.id for e, a in answers if sum(a.text in str(u) for u in e.dialogue.utterances) > 1
+        ],
+        "repeated_questions": [later.id for _, later in repeats],
+        "repeats_with_other_answers": [later.id for first, later in repeats if _gold(first) != _gold(later)],
+        "utterances_also_in_train": [d.id for d in data.dialogues for u in d.utterances if u in seen],
+        "dialogues_without_questions": [dialogue.id for dialogue in data.remarks.unasked],
+    }
+    defects = {key: {"count": len(ids), "examples": list(dict.fromkeys(ids))[:5]} for key, ids in found.items() if ids}
+    if data.remarks.stray_links:
+        defects["links_outside_their_dialogue"] = {"count": data.remarks.stray_links, "examples": []}
+    return defects
+
+
+def _gold(example: Example) -> set[str]:
+    return {normalize(answer.text) for answer in example.answers}
+
+
+def _splits_word(example: Example, answer: Answer) -> bool:
+    utterance = example.dialogue.utterances[answer.utterance]
+    sources = utterance.speakers if answer.speaker else (utterance.text,)
+    return all(
+        any(0 < edge < len(source) and source[edge - 1 : edge + 1].isalnum() for edge in (answer.start, answer.end))
+        for source in sources
+    )

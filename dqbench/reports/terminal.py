@@ -1,0 +1,139 @@
+"""A run, an answer, an audit and an adapter's checks, for 80 columns."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.console import RenderableType, group
+
+from dqbench.adapters.check import Finding
+from dqbench.dialogue import Dialogue, Prediction, fold
+from dqbench.reports.widgets import ABSENT, figure, interval, plain, table
+from dqbench.runs.store import Run
+from dqbench.scoring import METRICS
+from dqbench.scoring.locate import FLAGS
+from dqbench.scoring.slices import HEURISTIC
+from dqbench.scoring.statistics import TOO_FEW
+
+METRIC_HEADERS = [metric.upper() for metric in METRICS]
+_MOST_GROUPS = 12
+
+
+@group()
+def heading(run: Run) -> Iterator[RenderableType]:
+    data, details = run.record["data"], run.record["model"]["details"]
+    split = "" if data["split"] == "file" else f" {data['split']}"
+    yield plain(f"{run.name} on {data['name']}{split}", "bold")
+    size = f"{run.n:,} questions on {run.results['dialogues']:,} dialogues"
+    yield plain("; ".join(filter(None, [size, data["note"]])))
+    if about := provenance(details):
+        yield plain(about)
+
+
+def provenance(details: dict[str, Any]) -> str:
+    """An adapter's details in a line: backbone, preset, extra training data and so on."""
+    shown = {key: ", ".join(map(str, v)) or "none" if isinstance(v, list) else v for key, v in details.items()}
+    return "; ".join(f"{key.replace('_', ' ')}: {v}" for key, v in shown.items() if not isinstance(v, dict))
+
+
+@group()
+def run_tables(run: Run) -> Iterator[RenderableType]:
+    results = run.results
+    yield heading(run)
+    yield ""
+    yield table(
+        ["", *METRIC_HEADERS],
+        [
+            ["score", *(plain(figure(run.metrics[m]), "bold") for m in METRICS)],
+            ["95% interval", *(f"  {interval(run.intervals[m])}" for m in METRICS)],
+        ],
+    )
+    yield ""
+    yield table(["slice", "n", "dialogues", *METRIC_HEADERS, "F1 interval"], _slice_rows(run))
+    yield ""
+    few = any("reason" in part for groups in run.slices.values() for part in groups.values())
+    yield plain("Intervals are clustered by dialogue." + (f" {ABSENT} marks {TOO_FEW}." if few else ""), "dim")
+    if pairs := results["consistency"]:
+        yield plain(
+            f"Of {pairs['pairs']:,} questions with a paraphrase, {pairs['same_answer']:.1f}% get the same answer "
+            f"twice; {pairs['both_exact']:.1f}% are exact both times and {pairs['one_exact']:.1f}% once."
+        )
+    for key, meaning in {"abstained": 'are "no answer"', **FLAGS}.items():
+        if count := results["answers"].get(key):
+            yield plain(f"{count:,} answers {meaning}.".replace("answers of those", "of those"))
+    for problem, count in results["problems"].items():
+        yield plain(f"{count:,} answers were scored as wrong: {problem}.", "yellow")
+
+
+def _slice_rows(run: Run) -> Iterator[list[object]]:
+    for name, groups in run.slices.items():
+        if len(groups) == 1 and next(iter(groups.values()))["n"] == run.n:
+            continue
+        yield [plain(f"{name} (heuristic)" if name in HEURISTIC else name, "bold")]
+        for label, part in list(groups.items())[:_MOST_GROUPS]:
+            scores = (f" {figure(part[metric])}" for metric in METRICS)
+            yield [
+                f"  {label}",
+                f"{part['n']:,}",
+                part["dialogues"],
+                *scores,
+                f" {interval(part['intervals']['f1'])}",
+            ]
+        if len(groups) > _MOST_GROUPS:
+            yield [plain(f"  {len(groups) - _MOST_GROUPS:,} more in run.json", "dim")]
+
+
+@group()
+def answer_in_place(prediction: Prediction, dialogue: Dialogue) -> Iterator[RenderableType]:
+    """The answer, then its utterance between its neighbours, with the span marked."""
+    if not prediction.text.strip():
+        yield plain(f"No answer ({prediction.problem})." if prediction.problem else "No answer.", "bold")
+        return
+    yield plain(prediction.text, "bold")
+    index = prediction.utterance
+    if index is None:
+        yield plain("It is no span of the transcript.", "dim")
+        return
+    rows = []
+    for number in range(max(0, index - 1), min(len(dialogue.utterances), index + 2)):
+        utterance = dialogue.utterances[number]
+        text = str(utterance)
+        line = plain(text, "" if number == index else "dim")
+        if number == index and prediction.start is not None:
+            start = len(text) - len(utterance.text) + prediction.start
+            if prediction.speaker:
+                start = fold(text).index(fold(prediction.text))
+            end = start + len(prediction.text)
+            line = plain(text[:start]) + plain(f"«{text[start:end]}»", "bold reverse") + plain(text[end:])
+        rows.append([number, line])
+    yield ""
+    yield table(["#", "utterance"], rows, text_columns=2)
+
+
+@group()
+def findings_list(findings: Sequence[Finding]) -> Iterator[RenderableType]:
+    for finding in findings:
+        yield (plain("FAIL  ", "bold red") if finding.problem else plain("ok    ", "green")) + plain(finding.check)
+        if finding.problem:
+            yield plain(finding.problem)
+
+
+@group()
+def audit_tables(audit: dict[str, Any]) -> Iterator[RenderableType]:
+    splits = audit["splits"]
+    counted = [key for key, value in next(iter(splits.values())).items() if isinstance(value, int)]
+    rows: list[list[object]] = [[key.replace("_", " "), *(f"{s[key]:,}" for s in splits.values())] for key in counted]
+    rows.append([plain("question types", "bold")])
+    for kind in dict.fromkeys(kind for split in splits.values() for kind in split["question_types"]):
+        rows.append([f"  {kind}", *(f"{s['question_types'].get(kind, 0):,}" for s in splits.values())])
+    defects = dict.fromkeys(key for split in splits.values() for key in split["defects"])
+    rows.append([plain("defects" if defects else "no known defects", "bold")])
+    for key in defects:
+        counts = (split["defects"].get(key, {"count": 0})["count"] for split in splits.values())
+        rows.append([f"  {key.replace('_', ' ')}", *(f"{count:,}" for count in counts)])
+    yield table([audit["dataset"], *(f"{name:>7}" for name in splits)], rows)
+    yield ""
+    for name, split in splits.items():
+        if split["note"]:
+            yield plain(f"{name}: {split['note']}")
+    if defects:
+        yield plain("--json gives example ids for each defect.", "dim")

@@ -1,0 +1,38 @@
+"""The pieces that terminal output is made of. Every string passes through `plain`, so it stays text."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from dqbench.console import printable
+
+ABSENT = "–"
+
+
+def plain(value: object, style: str = "") -> Text:
+    return Text(printable(str(value)), style=style)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> Table:
+    """The first `text_columns` hold words and may wrap; the others hold figures and do not."""
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for index, header in enumerate(headers):
+        words = index < text_columns
+        result.add_column(plain(header), justify="left" if words else "right", overflow="fold", no_wrap=not words)
+    for row in rows:
+        result.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    return result
+
+
+def figure(value: float | None, sign: str = "") -> str:
+    return ABSENT if value is None else f"{value:{sign}.1f}"
+
+
+def interval(bounds: Sequence[float] | None, sign: str = "") -> str:
+    return f"{figure(bounds[0], sign)} to {figure(bounds[1], sign)}" if bounds else ABSENT
+
+
+def p_value(p: float | None) -> str:
+    return ABSENT if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"

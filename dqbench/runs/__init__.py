@@ -1,0 +1,1 @@
+"""Evaluate, score, attack and compare, and keep the runs on disk."""

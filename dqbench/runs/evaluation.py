@@ -1,0 +1,120 @@
+"""Ask a model every question of a split."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from dqbench.adapters import Model, ModelRequest, load_model
+from dqbench.console import notice, progress, warn
+from dqbench.data import Dataset, load_dataset
+from dqbench.data.catalog import training_examples
+from dqbench.dialogue import Example, Prediction
+from dqbench.errors import choose
+from dqbench.files import PathLike
+from dqbench.runs.store import Run, RunWriter, describe, writing
+from dqbench.scoring import PROTOCOLS, score_row
+
+# Questions per call of predict(). The first call is small, so that a fault or an estimate comes soon.
+_FIRST_CALL, _LARGEST_CALL = 16, 256
+
+
+def evaluate(
+    model: Any,
+    dataset: PathLike | Dataset = "friendsqa",
+    split: str = "test",
+    *,
+    options: Mapping[str, Any] | None = None,
+    checkpoint: PathLike | None = None,
+    train: bool = True,
+    device: str = "auto",
+    precision: str = "auto",
+    protocol: str = "squad",
+    limit: int | None = None,
+    abstain: bool = False,
+    data_dir: PathLike | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+) -> Run:
+    """Score `model` (a name, an adapter or a function) on a split, and save the run.
+
+    The run goes to `out`, where an unfinished one of the same model and data resumes, or else to a new
+    folder under ./runs. A reference model with no checkpoint is trained first, unless `train` is false.
+    """
+    protocol = choose("protocol", protocol, PROTOCOLS)
+    data = load_dataset(dataset, split, data_dir=data_dir, abstain=abstain).head(limit)
+    request = ModelRequest(options or {}, device, precision, checkpoint, train, data.name, data_dir)
+    return run_model(ready_model(model, request, data), data, protocol, out, overwrite)
+
+
+def ready_model(model: Any, request: ModelRequest, data: Dataset) -> Model:
+    """Load a model, and give it the training split if it wants one."""
+    unanswerable = sum(not example.answers for example in data.examples)
+    if unanswerable and not data.may_abstain:
+        warn(f"{data.name} has {unanswerable:,} unanswerable questions, but models may not abstain. Pass --abstain.")
+    loaded = load_model(model, request)
+    loaded.prepare(lambda: training_examples(data, request.data_dir))
+    return loaded
+
+
+def run_model(
+    model: Model,
+    data: Dataset,
+    protocol: str,
+    out: PathLike | None,
+    overwrite: bool,
+    known: Mapping[str, Prediction] | None = None,
+) -> Run:
+    """Ask what is neither saved in `out` nor `known`, and finish the run."""
+    about = {"name": model.name, "options": dict(model.options), "details": model.details}
+    with writing(out, describe(about | {"identity": model.identity}, data, protocol), data, overwrite) as writer:
+        if writer.finished:
+            notice(f"{writer.folder} already holds this run. Pass --overwrite to ask the model again.")
+            return writer.finished
+        if writer.saved:
+            notice(f"Resuming: {len(writer.saved):,} of {len(data):,} answers are already saved.")
+        given = [e for e in data.examples if e.id in (known or {}) and e.id not in writer.saved]
+        writer.add([score_row(e, (known or {})[e.id], protocol) for e in given])
+        try:
+            _ask(model, data, protocol, writer)
+        except BaseException:
+            _explain_stop(writer.folder, len(writer.saved), len(data))
+            raise
+        return writer.finish()
+
+
+def _ask(model: Model, data: Dataset, protocol: str, writer: RunWriter) -> None:
+    pending = [example for example in data.examples if example.id not in writer.saved]
+    with progress("Answering", len(data), len(writer.saved)) as update:
+        for chunk in _calls(pending):
+            rows = []
+            try:
+                # A function's answers are kept one by one, up to the question on which it fails.
+                for part in [chunk] if model.batched else [[example] for example in chunk]:
+                    for example, prediction in zip(part, model.predict([e.query for e in part]), strict=True):
+                        rows.append(score_row(example, prediction, protocol))
+            finally:
+                writer.add(rows)
+            update(len(writer.saved), "")
+
+
+def _calls(examples: Sequence[Example]) -> Iterator[list[Example]]:
+    """Growing batches that keep a dialogue's questions together where they fit."""
+    chunk: list[Example] = []
+    size = _FIRST_CALL
+    for _, group in groupby(examples, lambda example: example.dialogue.id):
+        questions = list(group)
+        for start in range(0, len(questions), _LARGEST_CALL):
+            part = questions[start : start + _LARGEST_CALL]
+            if chunk and len(chunk) + len(part) > size:
+                yield chunk
+                chunk, size = [], min(2 * size, _LARGEST_CALL)
+            chunk += part
+    if chunk:
+        yield chunk
+
+
+def _explain_stop(folder: Path, saved: int, total: int) -> None:
+    if saved:
+        notice(f"{saved:,} of {total:,} answers are saved. To go on, repeat with --out {shlex.quote(str(folder))}")

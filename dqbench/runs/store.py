@@ -1,0 +1,229 @@
+"""A run on disk: `run.json`, `predictions.jsonl`, and the questions asked in `data.jsonl`."""
+
+import contextlib
+import json
+import platform
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import metadata
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from dqbench import plugins
+from dqbench.data import Dataset, load_dataset
+from dqbench.data.records import read_json
+from dqbench.errors import UserError
+from dqbench.files import PathLike, claimed, slug, write_json, write_json_lines
+from dqbench.scoring import METRIC_VERSION, Row, summarize
+
+FORMAT = 1
+SUMMARY, PREDICTIONS, DATA = "run.json", "predictions.jsonl", "data.jsonl"
+_LIBRARIES = ("dialogue-qa-bench", "numpy", "scipy", "tokenizers", "torch", "transformers")
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """A finished run. `record` is the content of its `run.json`."""
+
+    path: Path
+    record: dict[str, Any]
+
+    @property
+    def results(self) -> dict[str, Any]:
+        return dict(self.record["results"])
+
+    @property
+    def n(self) -> int:
+        return int(self.results["n"])
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return dict(self.results["metrics"])
+
+    @property
+    def intervals(self) -> dict[str, list[float] | None]:
+        return dict(self.results["intervals"])
+
+    @property
+    def slices(self) -> dict[str, dict[str, dict[str, Any]]]:
+        return dict(self.results["slices"])
+
+    @property
+    def signature(self) -> str:
+        return str(self.record["signature"])
+
+    @property
+    def name(self) -> str:
+        """The model's name, with what tells it from others of that name."""
+        model = self.record["model"]
+        options = {**model["options"], **model["details"].get("changed", {})}
+        parts = [preset] if (preset := model["details"].get("preset")) else []
+        parts += [f"{key}={value}" for key, value in options.items() if key not in ("seed", "preset")]
+        return f"{model['name']} ({', '.join(parts)})" if parts else str(model["name"])
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """Each question's prediction and scores."""
+        rows = []
+        for line in read_json(self.path / PREDICTIONS):
+            try:
+                rows.append(Row.from_json(line.fields))
+            except (KeyError, TypeError, ValueError):
+                raise line.error("this is not a scored prediction. Make the run again.") from None
+        if len({row.id for row in rows}) != self.n or len(rows) != self.n:
+            raise UserError(f"{self.path / PREDICTIONS} does not hold the run's {self.n} questions. Make it again.")
+        return rows
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return load_dataset(self.path / DATA, abstain=self.record["data"]["may_abstain"])
+
+    def to_json(self) -> dict[str, Any]:
+        about = {key: self.record[key] for key in ("signature", "model", "data", "protocol")}
+        return self.results | about | {"run": str(self.path)}
+
+    def __repr__(self) -> str:
+        scores = ", ".join(f"{metric.upper()} {value:.1f}" for metric, value in self.metrics.items())
+        return f"<Run {self.name}: {scores}; {self.signature}>"
+
+    def _ipython_display_(self) -> None:
+        plugins.imported("dqbench:show")(self)
+
+
+def load_run(run: "PathLike | Run") -> Run:
+    """Open a finished run from its folder, or from its `run.json`."""
+    if isinstance(run, Run):
+        return run
+    folder = Path(run).parent if Path(run).name == SUMMARY else Path(run)
+    if not (folder / SUMMARY).is_file():
+        inner = sorted(str(path.parent) for path in folder.glob(f"*/{SUMMARY}"))[:3]
+        advice = f"Name one inside it: {', '.join(inner)}." if inner else "dqbench eval and score make runs."
+        raise UserError(f"{run} is not a run: it has no {SUMMARY}. {advice}")
+    record = _read_summary(folder)
+    if "results" not in record:
+        raise UserError(f"The run in {folder} is not finished. Repeat its command with --out {folder}.")
+    return Run(folder, record)
+
+
+def describe(model: dict[str, Any], data: Dataset, protocol: str) -> dict[str, Any]:
+    """The part of `run.json` that is known before any question is asked."""
+    signature = (
+        f"dqbench:{METRIC_VERSION}|data:{slug(data.name)}@{data.fingerprint[:8]}|split:{data.split}"
+        f"|n:{len(data)}|protocol:{protocol}|attack:{data.attack or 'none'}"
+    )
+    keys = ("name", "split", "note", "attack", "may_abstain", "fingerprint", "content_fingerprint")
+    record = {
+        "format": FORMAT,
+        "signature": signature,
+        "model": model,
+        "data": {key: getattr(data, key) for key in keys},
+        "protocol": protocol,
+        "metric_version": METRIC_VERSION,
+        "versions": {"python": platform.python_version(), **_versions()},
+    }
+    return dict(json.loads(json.dumps(record, default=str)))
+
+
+def new_folder(*names: str) -> Path:
+    """A fresh folder under ./runs."""
+    stem = "-".join([*map(slug, names), time.strftime("%Y%m%d-%H%M%S")])
+    for attempt in count(1):
+        folder = Path("runs") / (stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+            break
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise UserError(f"Cannot create {folder}: {error.strerror}. Choose a place with --out.") from None
+    return folder.absolute()
+
+
+class RunWriter:
+    """Saves answers as they come. `saved` holds those that an earlier try of the same run left."""
+
+    def __init__(self, folder: Path, record: dict[str, Any], data: Dataset, overwrite: bool) -> None:
+        self.folder, self.record, self.data = folder, record, data
+        self.saved: dict[str, Row] = {}
+        self.finished: Run | None = None
+        if (folder / SUMMARY).exists() and not overwrite:
+            earlier = _read_summary(folder)
+            _require_same_run(folder, earlier, record)
+            if "results" in earlier:
+                self.finished = Run(folder, earlier)
+                return
+            self.saved = {row.id: row for row in _whole_rows(folder / PREDICTIONS)}
+        elif not overwrite and (taken := [n for n in (PREDICTIONS, DATA) if (folder / n).exists()]):
+            raise UserError(f"{folder} already has a {taken[0]}. Choose another --out, or pass --overwrite.")
+        else:
+            # In this order, a kill never leaves the old answers under the new summary.
+            if overwrite and (folder / SUMMARY).exists():
+                (folder / PREDICTIONS).unlink(missing_ok=True)
+            write_json(folder / SUMMARY, record)
+        write_json_lines(folder / PREDICTIONS, (row.to_json() for row in self.saved.values()))
+
+    def add(self, rows: Sequence[Row]) -> None:
+        path = self.folder / PREDICTIONS
+        try:
+            with path.open("a", encoding="utf-8") as file:
+                file.writelines(json.dumps(row.to_json()) + "\n" for row in rows)
+        except OSError as error:
+            raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+        self.saved.update((row.id, row) for row in rows)
+
+    def finish(self) -> Run:
+        rows = [self.saved[example.id] for example in self.data.examples]
+        write_json_lines(self.folder / PREDICTIONS, (row.to_json() for row in rows))
+        self.data.save(self.folder / DATA)
+        record = self.record | {"results": summarize(rows)}
+        write_json(self.folder / SUMMARY, record)
+        return Run(self.folder, record)
+
+
+@contextlib.contextmanager
+def writing(out: PathLike | None, record: dict[str, Any], data: Dataset, overwrite: bool) -> Iterator[RunWriter]:
+    folder = Path(out).expanduser().absolute() if out else new_folder(record["model"]["name"], data.name)
+    with claimed(folder):
+        yield RunWriter(folder, record, data, overwrite)
+
+
+def _read_summary(folder: Path) -> dict[str, Any]:
+    summary = read_json(folder / SUMMARY)[0]
+    if summary.get("format", int) > FORMAT:
+        raise summary.error(f"this run has format {summary.raw('format')}, newer than {FORMAT}. Update dqbench.")
+    for key in ("signature", "model", "data", "protocol", "metric_version"):
+        if key not in summary.fields:
+            raise summary.error(f"{key!r} is missing, so the run is damaged. Make it again.")
+    return summary.fields
+
+
+def _require_same_run(folder: Path, earlier: dict[str, Any], record: dict[str, Any]) -> None:
+    if record["model"]["identity"] is None:
+        cause = "a run already, and this adapter has no `fingerprint` to show that it is the same model"
+    elif earlier["model"].get("identity") != record["model"]["identity"]:
+        cause = f"a run of another model, or of other options, code or weights ({earlier['model']['name']})"
+    elif earlier["signature"] != record["signature"]:
+        cause = f"a run on other questions or under another protocol ({earlier['signature']})"
+    elif earlier["data"].get("content_fingerprint") != record["data"]["content_fingerprint"]:
+        cause = "a run on other dialogues, or with another --abstain"
+    else:
+        return
+    raise UserError(f"{folder} holds {cause}. Choose another --out, or pass --overwrite.")
+
+
+def _whole_rows(path: Path) -> Iterator[Row]:
+    """A kill can tear a line. Its question is asked again."""
+    for line in path.read_bytes().split(b"\n") if path.exists() else ():
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            yield Row.from_json(json.loads(line))
+
+
+def _versions() -> dict[str, str]:
+    versions = {}
+    for library in _LIBRARIES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    return versions

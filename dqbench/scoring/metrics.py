@@ -1,0 +1,46 @@
+"""UM, SM, EM and F1 for one question, as percentages. `docs/metrics.md` defines them."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from dqbench.dialogue import Answer, Prediction
+from dqbench.text import normalize
+
+METRIC_VERSION = 1
+"""Raised whenever a change could move a score. Runs of different versions do not compare."""
+METRICS = ("um", "sm", "em", "f1")
+PROTOCOLS = ("squad", "emory")
+
+
+def usable(answers: Sequence[Answer]) -> list[Answer]:
+    """SQuAD drops the gold answers that normalise to nothing."""
+    return [answer for answer in answers if normalize(answer.text)]
+
+
+def score_answer(prediction: Prediction, answers: Sequence[Answer], protocol: str) -> dict[str, float]:
+    """Each metric's best over the gold answers. `prediction` must already be located."""
+    if prediction.problem:
+        return dict.fromkeys(METRICS, 0.0)
+    gold = usable(answers)
+    emory = protocol == "emory"
+    um = any(a.utterance == prediction.utterance for a in gold) if gold else not prediction.text.strip()
+
+    def words(text: str) -> list[str]:
+        return normalize(text.replace("_", " ") if emory else text).split()
+
+    predicted = words(prediction.text)
+    references = [words(answer.text) for answer in gold] or [[]]
+    em = float(predicted in references)
+    f1 = max(_f1(predicted, reference) for reference in references)
+    if emory:
+        sm, em, f1 = um * f1, um * em, um * f1
+    else:
+        sm = max(_f1(list(set(predicted)), list(set(reference))) for reference in references)
+    return {"um": 100.0 * um, "sm": 100 * sm, "em": 100 * em, "f1": 100 * f1}
+
+
+def _f1(predicted: list[str], gold: list[str]) -> float:
+    if predicted == gold:
+        return 1.0
+    shared = sum((Counter(predicted) & Counter(gold)).values())
+    return 2 * shared / (len(predicted) + len(gold))

@@ -1,0 +1,51 @@
+"""A scored question: the line of `predictions.jsonl` that every table and test is computed from."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from dqbench.dialogue import Example, Prediction
+from dqbench.errors import UserError
+from dqbench.scoring.locate import locate
+from dqbench.scoring.metrics import METRICS, score_answer
+from dqbench.scoring.slices import groups_of
+
+_PREDICTION_KEYS = tuple(field.name for field in fields(Prediction))
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """`dialogue` is the original dialogue's id, by which statistics cluster."""
+
+    id: str
+    prediction: Prediction
+    scores: dict[str, float]
+    dialogue: str
+    slices: dict[str, str]
+    flags: list[str]
+    paraphrase_of: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        line = {"id": self.id} | {key: getattr(self.prediction, key) for key in _PREDICTION_KEYS}
+        line |= self.scores | {"dialogue": self.dialogue, "slices": self.slices, "flags": self.flags}
+        line["paraphrase_of"] = self.paraphrase_of
+        return {key: value for key, value in line.items() if value is not None}
+
+    @staticmethod
+    def from_json(line: dict[str, Any]) -> "Row":
+        prediction = Prediction(**{key: line[key] for key in _PREDICTION_KEYS if key in line})
+        scores = {metric: float(line[metric]) for metric in METRICS}
+        groups, flags = line["slices"], line["flags"]
+        return Row(line["id"], prediction, scores, line["dialogue"], groups, flags, line.get("paraphrase_of"))
+
+
+def score_row(example: Example, prediction: Prediction, protocol: str = "squad") -> Row:
+    count = len(example.dialogue.utterances)
+    # Many tools write -1 beside an empty answer.
+    if prediction.text.strip() and not 0 <= (prediction.utterance or 0) < count:
+        raise UserError(
+            f"The prediction for {example.id!r} names utterance {prediction.utterance}, but its dialogue "
+            f"has utterances 0 to {count - 1}. Count from 0, or leave the utterance out."
+        )
+    located, flags = locate(prediction, example.dialogue)
+    scores = score_answer(located, example.answers, protocol)
+    return Row(example.id, located, scores, example.cluster, groups_of(example), flags, example.paraphrase_of)

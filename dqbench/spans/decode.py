@@ -1,0 +1,48 @@
+"""The one decoder: the best span of each window, by tensor operations."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dqbench.spans.batches import Batch
+
+MAX_ANSWER_TOKENS = 40
+# A span that splits a word loses to every other, but is still an answer where there is no other.
+_SPLIT_WORD_PENALTY = 1e4
+
+
+@dataclass(frozen=True)
+class SpanScores:
+    """A span scores `start + end`. Scores must compare across the windows of one question.
+
+    Where the end does not depend on the start, `candidates` is None, every token is a candidate (K = T),
+    and `end` is [B, 1, T].
+    """
+
+    start: Tensor  # [B, K]
+    end: Tensor  # [B, K, T]
+    candidates: Tensor | None = None  # [B, K] the tokens that `start` scores
+
+
+def best_spans(scores: SpanScores, batch: Batch, max_tokens: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The score, first token and last token of the best span within one name or one utterance's words."""
+    size, length = batch.segment.shape
+    device = batch.segment.device
+    first = scores.candidates
+    if first is None:
+        first = torch.arange(length, device=device).expand(size, -1)
+    last = first[..., None] + torch.arange(min(max_tokens, length), device=device)  # [B, K, max_tokens]
+    inside = last < length
+    last = last.clamp(max=length - 1)
+
+    def at_last(values: Tensor) -> Tensor:
+        return values.expand(-1, first.shape[1], -1).gather(2, last)
+
+    segment = batch.segment.gather(1, first)[..., None]
+    legal = inside & (segment >= 0) & (at_last(batch.segment[:, None]) == segment)
+    whole = batch.starts_word.gather(1, first)[..., None] & at_last(batch.ends_word[:, None])
+    total = scores.start.float()[..., None] + at_last(scores.end.float()) - _SPLIT_WORD_PENALTY * ~whole
+    score, best = total.masked_fill(~legal, -torch.inf).flatten(1).max(1)
+    best = best[:, None]
+    return score, first.gather(1, best // last.shape[2])[:, 0], last.flatten(1).gather(1, best)[:, 0]

@@ -1,0 +1,57 @@
+"""Load a transformers checkpoint quietly, with errors that a user can act on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dqbench.errors import UserError
+from dqbench.files import content_digest
+from dqbench.spans.windows import MIN_WINDOW
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    from transformers.utils import logging
+
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def load(loader: Any, name: str, **options: Any) -> Any:
+    """`loader.from_pretrained(name)`. Code that comes with a checkpoint is never run."""
+    try:
+        with quiet():
+            return loader.from_pretrained(name, trust_remote_code=False, **options)
+    except Exception as error:  # transformers, safetensors and the Hub client share no narrower base class.
+        cause = str(error).strip().split("\n")[0] or type(error).__name__
+        raise UserError(
+            f"Cannot load the model {name!r}: {cause}\nCheck the name and the network, or give a local folder."
+        ) from None
+
+
+def revision(name: str) -> str:
+    """What identifies the weights: a folder's content, or the Hub commit that was loaded."""
+    from transformers.utils import cached_file
+
+    if Path(name).is_dir():
+        return content_digest(Path(name))
+    return Path(cached_file(name, "config.json", local_files_only=True)).parent.name
+
+
+def window_length(config: Any, tokenizer: Any, wanted: int | None) -> int:
+    """`wanted`, checked against what the encoder can read; by default all of that, up to 512 tokens."""
+    # RoBERTa and its kin number positions from 2.
+    reserved = 2 if config.model_type.endswith(("roberta", "camembert", "mpnet", "longformer")) else 0
+    positions = getattr(config, "max_position_embeddings", -1) - reserved
+    limit: int = min(tokenizer.model_max_length, positions) if positions > 0 else tokenizer.model_max_length
+    if wanted is not None and not (isinstance(wanted, int) and MIN_WINDOW <= wanted <= limit):
+        raise UserError(f"window must be from {MIN_WINDOW} to {limit} tokens for this model, not {wanted}.")
+    return wanted or min(limit, 512)

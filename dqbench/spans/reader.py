@@ -1,0 +1,84 @@
+"""Answer queries with any span scorer: windows, batches, decoding, and the choice among windows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from dqbench.dialogue import Prediction, Query
+from dqbench.errors import UserError
+from dqbench.spans.batches import Batch, by_token_budget, collate
+from dqbench.spans.decode import MAX_ANSWER_TOKENS, SpanScores, best_spans
+from dqbench.spans.runtime import Runtime, memory_advice
+from dqbench.spans.windows import Featuriser, Window
+
+
+class SpanReader:
+    """An adapter that lacks only `score`. It abstains where P(no answer) is above `threshold` in every window."""
+
+    def __init__(
+        self,
+        featuriser: Featuriser,
+        runtime: Runtime,
+        *,
+        threshold: float,
+        max_answer_tokens: int = MAX_ANSWER_TOKENS,
+        batch_tokens: int | None = None,
+    ) -> None:
+        self.featuriser, self.runtime, self.threshold = featuriser, runtime, threshold
+        self.max_answer_tokens = max_answer_tokens
+        self.batch_tokens = runtime.batch_tokens if batch_tokens is None else batch_tokens
+        for key in ("max_answer_tokens", "batch_tokens"):
+            if not isinstance(value := getattr(self, key), int) or value < 1:
+                raise UserError(f"{key} must be a whole number above 0, not {value!r}.")
+        if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:
+            raise UserError(f"threshold is a probability, from 0 to 1, not {threshold!r}.")
+
+    def score(self, batch: Batch) -> tuple[SpanScores, Tensor]:
+        """The span scores, and [B] the evidence for "no answer"."""
+        raise NotImplementedError
+
+    def no_answer_logit(self, evidence: Tensor, best_score: Tensor) -> Tensor:
+        return evidence
+
+    def collate(self, windows: Sequence[Window]) -> Batch:
+        return collate(windows, self.featuriser)
+
+    def predict(self, queries: Sequence[Query]) -> list[Prediction]:
+        groups = [self.featuriser.windows(*prepared) for prepared in self.featuriser.prepare(queries)]
+        results = iter(self._read([window for group in groups for window in group]))
+        return [
+            self._merge(query, group, [next(results) for _ in group])
+            for query, group in zip(queries, groups, strict=True)
+        ]
+
+    @torch.inference_mode()
+    def _read(self, windows: list[Window]) -> list[list[float]]:
+        """For each window: the best score, its first and last token, and the no-answer logit."""
+        order: list[int] = []
+        outputs = []
+        with memory_advice("--set batch_tokens or --set window"):
+            for indexes in by_token_budget(windows, self.batch_tokens):
+                batch = self.collate([windows[index] for index in indexes]).to(self.runtime.device)
+                scores, evidence = self.score(batch)
+                best, first, last = best_spans(scores, batch, self.max_answer_tokens)
+                outputs.append(torch.stack([best, first, last, self.no_answer_logit(evidence.float(), best)], 1))
+                order += indexes
+        # The one copy to the host, so that a GPU works on while the next batch is built.
+        rows = dict(zip(order, torch.cat(outputs).tolist() if outputs else [], strict=True))
+        return [rows[index] for index in range(len(windows))]
+
+    def _merge(self, query: Query, windows: list[Window], results: list[list[float]]) -> Prediction:
+        if any(math.isnan(value) for result in results for value in result):
+            raise UserError(f"The model's scores for {query.id!r} are not numbers. Try --precision fp32.")
+        if all(result[0] == -math.inf for result in results):
+            return Prediction("", problem="no readable text")
+        window, (_, first, last, _) = max(zip(windows, results, strict=True), key=lambda pair: pair[1][0])
+        logit = min(result[3] for result in results)
+        probability = 1 / (1 + math.exp(min(-logit, 700)))
+        if query.may_abstain and probability > self.threshold:
+            return Prediction("", no_answer_probability=probability)
+        span = window.tokens.prediction(int(first) - window.shift, int(last) - window.shift)
+        return replace(span, no_answer_probability=probability)

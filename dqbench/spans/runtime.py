@@ -1,0 +1,86 @@
+"""Choose the device and the precision."""
+
+import ctypes
+import os
+import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from dqbench.errors import UserError, choose
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    precision: str
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return _DTYPES[self.precision]
+
+    @property
+    def batch_tokens(self) -> int:
+        """A CPU is fastest while a batch stays in its cache; a GPU needs far more to be kept busy."""
+        return {"cpu": 1536, "mps": 8192}.get(self.device.type, 32768)
+
+    @property
+    def hardware(self) -> str:
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        if self.device.type == "mps":
+            return "Apple GPU"
+        info = Path("/proc/cpuinfo")
+        named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+        return f"{named[1] if named else platform.machine()}, {torch.get_num_threads()} threads"
+
+
+def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
+    """CUDA, else MPS, else the CPU; bf16 where the hardware has it, since emulating it is slower."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    kind, _, index = device.partition(":")
+    kind = choose("device", kind, ["auto", *present])
+    if kind == "auto":
+        kind = next(name for name, found in present.items() if found)
+    if kind == "cuda":
+        index = index or os.environ.get("LOCAL_RANK", "0")
+    if not present[kind] or (kind == "cuda" and index not in map(str, range(torch.cuda.device_count()))):
+        raise UserError(f"This machine, or this build of torch, has no device {device!r}. Try --device cpu.")
+    chosen = torch.device(f"cuda:{index}" if kind == "cuda" else kind)
+    if kind == "cpu":
+        _keep_freed_memory()
+    precision = choose("precision", precision, ["auto", *_DTYPES])
+    return Runtime(chosen, ("bf16" if _has_bf16(chosen) else "fp32") if precision == "auto" else precision)
+
+
+@contextmanager
+def memory_advice(settings: str) -> Iterator[None]:
+    """Turn running out of memory into a message that names the settings to lower."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", str(error)):
+            raise UserError(f"Out of memory. Lower {settings}.") from None
+        raise
+
+
+def _has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    features = torch.cpu.get_capabilities()
+    return device.type == "cpu" and any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each freed activation back to the kernel, and faulting it in again costs a tenth of a run."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 32 << 20)
+        libc.mallopt(trim_threshold, 1 << 30)

@@ -1,0 +1,112 @@
+"""A dialogue as tokens, with the way from characters to tokens and back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dqbench.dialogue import Answer, Dialogue, Prediction, Utterance, fold
+
+TEXT, GLUE = -1, -2
+"""Values of `part` besides a name's index: the utterance's words; the colons and separators we add."""
+
+Ints = NDArray[np.int64]
+_FIRST_UNSPACED_SCRIPT = "\u0e00"
+
+
+@dataclass(frozen=True, eq=False)
+class Tokens:
+    """Arrays with one entry a token. Offsets count in the token's part: a name, or the words.
+
+    Utterance u has the tokens from `bounds[u]` up to `bounds[u + 1]`.
+    """
+
+    dialogue: Dialogue
+    bounds: Ints
+    ids: Ints
+    part: Ints
+    start_char: Ints
+    end_char: Ints
+    starts_word: Ints
+    ends_word: Ints
+    utterance: Ints
+
+    def covering(self, utterance: int, start_char: int, end_char: int, part: int = TEXT) -> range:
+        """The tokens that overlap some characters. Empty if the tokenizer dropped them all."""
+        first, end = self.bounds[utterance : utterance + 2]
+        inside = self.part[first:end] == part
+        inside &= (self.end_char[first:end] > start_char) & (self.start_char[first:end] < end_char)
+        found = first + np.flatnonzero(inside)
+        return range(found[0], found[-1] + 1) if len(found) else range(0)
+
+    def of_answer(self, answer: Answer) -> range:
+        part = TEXT
+        if answer.speaker:
+            names = self.dialogue.utterances[answer.utterance].speakers
+            part = [fold(name[answer.start : answer.end]) for name in names].index(fold(answer.text))
+        return self.covering(answer.utterance, answer.start, answer.end, part)
+
+    def prediction(self, first_token: int, last_token: int) -> Prediction:
+        index, part = int(self.utterance[first_token]), int(self.part[first_token])
+        utterance = self.dialogue.utterances[index]
+        source = utterance.text if part == TEXT else utterance.speakers[part]
+        start, end = int(self.start_char[first_token]), int(self.end_char[last_token])
+        return Prediction(source[start:end], index, start, end, speaker=part != TEXT)
+
+
+def encode(tokenizer: Any, texts: Sequence[str]) -> Any:
+    """Tokenise without cutting, and read a user's "[SEP]" as text."""
+    # Half a surrogate pair cannot be tokenised. Its replacement has the same length.
+    clean = [text.encode(errors="replace").decode() for text in texts]
+    return tokenizer(
+        clean, add_special_tokens=False, return_offsets_mapping=True, split_special_tokens=True, verbose=False
+    )
+
+
+def tokenize(tokenizer: Any, dialogue: Dialogue, separator: int | None = None) -> Tokens:
+    """`separator`, if given, is the token that closes each utterance."""
+    # The leading space gives a byte-level tokenizer the word forms of running text.
+    lines = [f" {u}" if index else str(u) for index, u in enumerate(dialogue.utterances)]
+    encoded = encode(tokenizer, lines)
+    rows: list[tuple[int, ...]] = []
+    bounds = [0]
+    for index, utterance in enumerate(dialogue.utterances):
+        parts = _parts(utterance, shift=min(index, 1))
+        for token, (start, end) in zip(encoded.input_ids[index], encoded.offset_mapping[index], strict=True):
+            rows.append((token, *_position(parts, start, end), index))
+        if separator is not None:
+            rows.append((separator, GLUE, 0, 0, 0, 0, index))
+        bounds.append(len(rows))
+    return Tokens(dialogue, np.array(bounds), *np.array(rows, dtype=np.int64).reshape(-1, 7).T)
+
+
+def _parts(utterance: Utterance, shift: int) -> list[tuple[int, str, int]]:
+    """Each part, with its text and its offset in the line "Name, Name: words"."""
+    parts = []
+    for index, name in enumerate(utterance.speakers):
+        parts.append((index, name, shift))
+        shift += len(name) + 2
+    return [*parts, (TEXT, utterance.text, shift)]
+
+
+def _position(parts: list[tuple[int, str, int]], line_start: int, line_end: int) -> tuple[int, ...]:
+    for part, source, offset in parts:
+        if line_start >= offset + len(source):
+            continue
+        if line_end < offset or (line_end == offset and line_start < line_end):
+            break
+        # A token may straddle a name and its colon, or begin with a space: keep what is the part's own.
+        start, end = max(line_start - offset, 0), min(line_end - offset, len(source))
+        start = end - len(source[start:end].lstrip())
+        solid = start < end
+        return part, start, end, solid and _is_edge(source, start), solid and _is_edge(source, end)
+    return GLUE, 0, 0, 0, 0
+
+
+def _is_edge(text: str, position: int) -> bool:
+    if not 0 < position < len(text):
+        return True
+    pair = text[position - 1 : position + 1]
+    return not pair.isalnum() or max(pair) >= _FIRST_UNSPACED_SCRIPT

@@ -1,0 +1,138 @@
+"""The one featuriser: from queries to windows that fit the encoder.
+
+We cut windows ourselves, at utterance boundaries, and do not rely on a tokenizer's overflow handling.
+"""
+
+import random
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from dqbench.console import warn
+from dqbench.dialogue import Query
+from dqbench.errors import UserError
+from dqbench.spans.tokens import Tokens, encode, tokenize
+
+MIN_WINDOW = 32
+MAX_QUESTION_TOKENS = 128
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`[CLS] question [SEP] dialogue [SEP]`, or dialogue first. `separators` closes each utterance too."""
+
+    dialogue_first: bool = False
+    separators: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """A question with the tokens `span` of its dialogue, between the token ids `before` and `after`.
+
+    `question` is its positions in the window; `second` is where the pair's second sequence begins. In
+    training, `gold` is the answer's tokens in the dialogue, and empty for an unanswerable question.
+    """
+
+    tokens: Tokens
+    span: range
+    before: list[int]
+    after: list[int]
+    question: range
+    second: int
+    gold: range | None = None
+
+    def __len__(self) -> int:
+        return len(self.before) + len(self.span) + len(self.after)
+
+    @property
+    def shift(self) -> int:
+        """Added to a token's index in the dialogue, gives its position in the window."""
+        return len(self.before) - self.span.start
+
+
+class Featuriser:
+    def __init__(self, tokenizer: Any, length: int, layout: Layout) -> None:
+        if not getattr(tokenizer, "is_fast", False):
+            raise UserError("This checkpoint's tokenizer gives no offsets. Use one with a tokenizer.json.")
+        self.tokenizer, self.length, self.layout = tokenizer, length, layout
+        self.pad_id = tokenizer.pad_token_id or 0
+        # Learn the special tokens and segment ids from how the tokenizer itself joins a pair.
+        pair = tokenizer("a", "b", return_token_type_ids=True)
+        first, second = ([i for i, s in enumerate(pair.sequence_ids()) if s == side] for side in (0, 1))
+        ids = pair.input_ids
+        self._open, self._between = ids[: first[0]], ids[first[-1] + 1 : second[0]]
+        self._close = ids[second[-1] + 1 :]
+        self.second_type = pair.token_type_ids[second[0]]
+
+    def prepare(self, queries: Sequence[Query]) -> list[tuple[list[int], Tokens]]:
+        """Each query's question and dialogue as tokens. A dialogue is tokenised once."""
+        separator = self.tokenizer.sep_token_id if self.layout.separators else None
+        dialogues = {id(query.dialogue): query.dialogue for query in queries}
+        tokens = {key: tokenize(self.tokenizer, dialogue, separator) for key, dialogue in dialogues.items()}
+        questions = encode(self.tokenizer, [q.question.strip() for q in queries]).input_ids if queries else []
+        return [(ids, tokens[id(query.dialogue)]) for ids, query in zip(questions, queries, strict=True)]
+
+    def windows(self, question: list[int], tokens: Tokens) -> list[Window]:
+        """Windows that together hold every token of the dialogue."""
+        question, room = self._room(question, self.length)
+        return [self._window(question, tokens, span) for span in cut(tokens.bounds.tolist(), room)]
+
+    def around(
+        self, question: list[int], tokens: Tokens, gold: range, length: int, rng: random.Random
+    ) -> Window | None:
+        """For training only: a random window that holds `gold`. None if the answer is too long for one."""
+        question, room = self._room(question, length)
+        bounds = tokens.bounds.tolist()
+        if len(gold) > room or not bounds[-1]:
+            return None
+        anchor = gold or range(token := rng.randrange(bounds[-1]), token + 1)
+        start = rng.randint(anchor.stop - room, anchor.start)
+        start = max(0, min(start, bounds[-1] - room))
+        # Begin with a whole utterance where one begins before the answer; end likewise.
+        start = min(bounds[bisect_left(bounds, start)], max(start, bounds[bisect_right(bounds, anchor.start) - 1]))
+        end = bounds[bisect_right(bounds, start + room) - 1]
+        return self._window(question, tokens, range(start, end if end >= anchor.stop else start + room), gold)
+
+    def _room(self, question: list[int], length: int) -> tuple[list[int], int]:
+        limit = min(MAX_QUESTION_TOKENS, length // 2)
+        if len(question) > limit:
+            warn(f"A question of {len(question)} tokens is read only up to token {limit}.")
+        question = question[:limit]
+        return question, length - len(question) - len(self._open + self._between + self._close)
+
+    def _window(self, question: list[int], tokens: Tokens, span: range, gold: range | None = None) -> Window:
+        # The last utterance's separator also ends the sequence.
+        closed = int(self.layout.separators and span.stop in tokens.bounds)
+        if self.layout.dialogue_first:
+            before, between = self._open, self._between[closed:]
+            after = between + question + self._close
+            start = second = len(before) + len(span) + len(between)
+        else:
+            before, after = self._open + question + self._between, self._close[closed:]
+            start, second = len(self._open), len(before)
+        return Window(tokens, span, before, after, range(start, start + len(question)), second, gold)
+
+
+def cut(bounds: list[int], room: int) -> list[range]:
+    """The fewest windows of whole utterances, as even in size as can be, so that none is a scrap."""
+    longest = max((b - a for a, b in pairwise(bounds) if b - a <= room), default=room)
+    fewest = len(_pack(bounds, room, room))
+    sizes = range(max(longest, 1), room + 1)
+    size = sizes[bisect_left(sizes, True, key=lambda size: len(_pack(bounds, size, room)) <= fewest)]
+    return _pack(bounds, size, room)
+
+
+def _pack(bounds: list[int], size: int, room: int) -> list[range]:
+    spans, start = [], 0
+    while start < bounds[-1]:
+        end = bounds[bisect_right(bounds, start + size) - 1]
+        if end == start:
+            # One utterance is too long. Its pieces overlap, so that no short answer is cut in every piece.
+            end, overlap = bounds[bisect_right(bounds, start)], room // 4
+            spans += [range(s, min(s + room, end)) for s in range(start, end - overlap, room - overlap)]
+        else:
+            spans.append(range(start, end))
+        start = end
+    return spans

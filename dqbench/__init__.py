@@ -1,5 +1,8 @@
 """Trustworthy scores for question answering over multi-party dialogue."""
 
+from typing import TYPE_CHECKING, Any
+
+from dqbench import plugins
 from dqbench.adapters import Adapter
 from dqbench.data import Dataset, load_dataset
 from dqbench.data.audit import audit
@@ -10,6 +13,9 @@ from dqbench.runs.evaluation import evaluate
 from dqbench.runs.predictions import score
 from dqbench.runs.store import Run, load_run
 from dqbench.runs.trials import ask, check
+
+if TYPE_CHECKING:
+    from dqbench.models.training.job import train
 
 __all__ = [
     "Adapter",
@@ -32,4 +38,12 @@ __all__ = [
     "load_run",
     "score",
     "show",
+    "train",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`train` is imported on demand, since it brings torch."""
+    if name == "train":
+        return plugins.imported("dqbench.models.training.job:train")
+    raise AttributeError(f"module 'dqbench' has no attribute {name!r}")

@@ -18,6 +18,13 @@ REFERENCE = {
     "sup": "dqbench.models.sup:Sup",
     "limn": "dqbench.models.limn:Limn",
 }
+DESCRIPTIONS = {
+    "lexical": "word overlap; needs no download",
+    "hf": "an extractive checkpoint, from the Hub or a folder",
+    "bert": "the span baseline",
+    "sup": "speaker and key-utterance prediction (Li and Zhao, 2021)",
+    "limn": "logical inference memory network (Zhou et al., 2025)",
+}
 _LOAD_REFERENCE = "dqbench.models.selection:load_reference"
 
 

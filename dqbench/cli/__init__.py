@@ -5,7 +5,7 @@ import traceback
 
 import typer
 
-from dqbench.cli import data, scores
+from dqbench.cli import data, scores, training
 from dqbench.console import notice
 from dqbench.errors import AdapterError, UserError
 
@@ -20,6 +20,8 @@ app.command("eval")(scores.evaluate)
 app.command()(scores.score)
 app.command()(scores.ask)
 app.command()(scores.check)
+app.command()(training.train)
+app.command()(training.models)
 app.add_typer(data.app, name="data")
 
 

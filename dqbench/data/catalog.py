@@ -62,6 +62,11 @@ def load_dataset(
     return _build(name, "file", read_json(path), name, abstain, note)
 
 
+def has_splits(name: str) -> bool:
+    """False for a file, which is read whole."""
+    return name.lower() in SPLITS or name.startswith("hf:")
+
+
 def splits_of(dataset: PathLike, chosen: str | None = None) -> tuple[str, ...]:
     """The `chosen` split, or else all of a named data set's."""
     return (chosen,) if chosen else SPLITS.get(str(dataset).lower(), ("test",))
@@ -69,7 +74,7 @@ def splits_of(dataset: PathLike, chosen: str | None = None) -> tuple[str, ...]:
 
 def training_examples(data: Dataset, data_dir: PathLike | None = None) -> tuple[Example, ...]:
     """The training split that goes with `data`, less any dialogue of `data` itself. A file has none."""
-    if data.name not in SPLITS and not data.name.startswith("hf:"):
+    if not has_splits(data.name):
         return ()
     train = load_dataset(data.name, "train", data_dir=data_dir, abstain=data.may_abstain)
     scored = {dialogue.utterances for dialogue in data.dialogues}

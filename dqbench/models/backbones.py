@@ -1,0 +1,48 @@
+"""Load a backbone, and make the featuriser that goes with it."""
+
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
+
+from dqbench.errors import UserError
+from dqbench.models.blocks.encoder import FAMILIES
+from dqbench.models.training.settings import Settings
+from dqbench.spans import pretrained
+from dqbench.spans.windows import Featuriser, Layout
+
+_DROPOUTS = ("dropout", "attention_dropout", "hidden_dropout_prob", "attention_probs_dropout_prob")
+
+
+def load_config(settings: Settings) -> Any:
+    config = pretrained.load(AutoConfig, settings.backbone)
+    if config.model_type not in FAMILIES:
+        raise UserError(
+            f"{settings.backbone} is a {config.model_type} model. A backbone must be one of: {', '.join(FAMILIES)}."
+        )
+    config.update({key: float(settings.dropout) for key in _DROPOUTS if hasattr(config, key)} | {"num_labels": 2})
+    return config
+
+
+def load_backbone(settings: Settings) -> Any:
+    """With its span layer, which is random unless the backbone is a trained reader."""
+    options = {"config": load_config(settings), "dtype": "float32", "attn_implementation": "sdpa"}
+    model, report = pretrained.load(
+        AutoModelForQuestionAnswering, settings.backbone, output_loading_info=True, **options
+    )
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("qa_outputs")):
+        raise UserError(f"{settings.backbone} lacks the weight {missing[0]}. Choose a complete checkpoint.")
+    return model
+
+
+def reader_training(config: Any, name: str) -> list[str]:
+    """The question-answering data that a backbone has already seen, as far as can be told."""
+    if not any(kind.endswith("ForQuestionAnswering") for kind in config.architectures or ()):
+        return []
+    return [f"{'SQuAD' if 'squad' in Path(name).name.lower() else 'QA data'} (in the backbone)"]
+
+
+def load_featuriser(source: str, config: Any, settings: Settings) -> Featuriser:
+    tokenizer = pretrained.load(AutoTokenizer, source)
+    length = pretrained.window_length(config, tokenizer, settings.window or None)
+    return Featuriser(tokenizer, length, Layout(settings.layout == "dialogue-first", settings.separators))

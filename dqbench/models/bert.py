@@ -1,0 +1,43 @@
+"""`bert`: the span baseline of both papers."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from dqbench.models.base import Architecture, Output
+from dqbench.models.blocks.heads import Answerability, ConditionalHead, LinearHead
+from dqbench.models.blocks.pooling import masked_mean
+from dqbench.models.training.settings import Count, Settings
+from dqbench.spans.batches import Batch
+
+_ANSWERABLE_WEIGHT = 0.5
+
+
+class Bert(Architecture):
+    @dataclass(frozen=True)
+    class Options:
+        head: Literal["linear", "conditional"] = "linear"  # Liu et al.'s, or that of SUP's baseline
+        beam: Count = 5
+
+    presets = {  # Liu et al., section 4.2. They give no batch size or epochs.
+        "paper": {"backbone": "google-bert/bert-base-uncased", "learning_rate": 1e-5, "batch_size": 8, "epochs": 5},
+    }
+
+    def __init__(self, backbone: Any, options: Options, settings: Settings) -> None:
+        super().__init__(backbone, options, settings)
+        width, layer = self.encoder.width, backbone.qa_outputs
+        self.head = (
+            LinearHead(layer)
+            if options.head == "linear"
+            else ConditionalHead(width, layer if settings.residual else None, beam=options.beam)
+        )
+        self.answerability = Answerability(width, residual=settings.residual)
+
+    def forward(self, batch: Batch) -> Output:
+        hidden = self.encoder(batch)[-1]
+        if self.options.head == "linear":
+            spans = self.head(hidden, batch)
+        else:
+            spans = self.head(hidden, masked_mean(hidden, batch.question), batch)
+        no_answer, loss = self.answerability(hidden[:, 0], spans, batch)
+        answerable = None if loss is None else _ANSWERABLE_WEIGHT * loss
+        return Output(spans.scores, no_answer, {"span": spans.loss, "answerable": answerable})

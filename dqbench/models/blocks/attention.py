@@ -1,0 +1,75 @@
+"""Attention under a mask, a transformer layer, and DUMA."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dqbench.models.blocks.fusion import Fuse, faint
+from dqbench.models.blocks.pooling import masked_mean
+
+
+class Attention(nn.Module):
+    """Multi-head attention in two steps, so that one projection can serve several masks."""
+
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads, self.dropout = heads, dropout
+        self.inputs = nn.Linear(width, 3 * width)
+        self.output = nn.Linear(width, width)
+
+    def project(self, states: Tensor) -> Tensor:
+        """Queries, keys and values: [3, B, heads, T, D / heads]."""
+        projected: Tensor = self.inputs(states)
+        return projected.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+
+    def attend(self, projected: Tensor, allowed: Tensor) -> Tensor:
+        """`allowed` [B, 1 or T, T] marks the keys of each query. A query with none gets zeros."""
+        query, key, value = projected
+        empty = ~allowed.any(-1, keepdim=True)[:, None]
+        dropout = self.dropout if self.training else 0.0
+        heads = F.scaled_dot_product_attention(query, key, value, allowed[:, None] | empty, dropout)
+        return heads.masked_fill(empty, 0).transpose(1, 2).flatten(2)
+
+    def forward(self, states: Tensor, allowed: Tensor) -> Tensor:
+        result: Tensor = self.output(self.attend(self.project(states), allowed))
+        return result
+
+
+class Layer(nn.Module):
+    """A pre-norm transformer layer with a feed-forward of width 2D. With `residual`, it starts near the identity."""
+
+    def __init__(self, width: int, heads: int, *, dropout: float, residual: bool) -> None:
+        super().__init__()
+        self.attention_norm, self.attention = nn.LayerNorm(width), Attention(width, heads, dropout)
+        last = nn.Linear(2 * width, width)
+        self.feed_forward = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), last)
+        self.dropout = nn.Dropout(dropout)
+        if residual:
+            faint(self.attention.output)
+            faint(last)
+
+    def forward(self, states: Tensor, allowed: Tensor) -> Tensor:
+        states = states + self.dropout(self.attention(self.attention_norm(states), allowed))
+        result: Tensor = states + self.dropout(self.feed_forward(states))
+        return result
+
+
+class Duma(nn.Module):
+    """Zhou et al., Eq. 6: two sets of tokens attend to each other with shared weights; their means are fused."""
+
+    def __init__(self, width: int, heads: int, *, dropout: float) -> None:
+        super().__init__()
+        self.attention = Attention(width, heads, dropout)
+        self.fuse = Fuse(width, residual=False)
+
+    def forward(self, states: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        """States [B, T, D] and two masks [B, T], to [B, D]."""
+        projected = self.attention.project(states)
+
+        def pooled(queries: Tensor, keys: Tensor) -> Tensor:
+            # The output layer is linear, so it can follow the mean and run on one vector.
+            mean = masked_mean(self.attention.attend(projected, keys[:, None]), queries)
+            result: Tensor = self.attention.output(mean)
+            return result
+
+        fused: Tensor = self.fuse(pooled(first, second), pooled(second, first))
+        return fused

@@ -1,0 +1,41 @@
+"""Between tokens, utterances and single vectors. Padding never enters a mean."""
+
+import torch
+from torch import Tensor
+
+from dqbench.spans.batches import Batch
+
+MASKED = -1e4
+"""The logit of what must not be chosen. It is finite, so that a row with no choice gives no NaN."""
+
+
+def masked_mean(states: Tensor, mask: Tensor) -> Tensor:
+    """[B, T, D] over the tokens in `mask` [B, T], to [B, D]."""
+    return _means(states, mask[:, None])[:, 0]
+
+
+def membership(batch: Batch) -> Tensor:
+    """[B, U, T]: is the token in the utterance?"""
+    indexes = torch.arange(batch.speaker.shape[1], device=batch.utterance.device)
+    return batch.utterance[:, None] == indexes[:, None]
+
+
+def utterance_vectors(states: Tensor, batch: Batch) -> Tensor:
+    """[B, U, D]: each utterance's closing separator or, in a layout without them, its mean."""
+    return _means(states, membership(batch) & batch.summary[:, None])
+
+
+def to_tokens(values: Tensor, batch: Batch) -> Tensor:
+    """Give each token its utterance's value: [B, U, D] to [B, T, D], with zeros outside the dialogue."""
+    index = batch.utterance[..., None]
+    return values.gather(1, index.clamp(min=0).expand(-1, -1, values.shape[2])) * (index >= 0)
+
+
+def same_speaker(batch: Batch) -> Tensor:
+    """[B, U, U]: do the two utterances have the same speaker? Stage directions have none."""
+    return (batch.speaker[:, :, None] == batch.speaker[:, None]) & (batch.speaker >= 0)[:, None]
+
+
+def _means(states: Tensor, groups: Tensor) -> Tensor:
+    weights = groups / groups.sum(-1, keepdim=True).clamp(min=1)
+    return weights.to(states.dtype) @ states

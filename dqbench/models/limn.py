@@ -1,0 +1,170 @@
+"""`limn`: the Logical Inference Memory Network (Zhou et al., 2025). Equation numbers are the paper's."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from torch import Tensor, nn
+
+from dqbench.models.base import Architecture, Output
+from dqbench.models.blocks.attention import Duma, Layer
+from dqbench.models.blocks.fusion import Fuse
+from dqbench.models.blocks.heads import Answerability, ConditionalHead, KeyUtteranceHead, LinearHead, Spans
+from dqbench.models.blocks.pooling import masked_mean, to_tokens, utterance_vectors
+from dqbench.models.blocks.speaker import SpeakerBranch
+from dqbench.models.blocks.utterance_graph import TURN_EDGE_TYPES, DenseRgcn, turn_edges
+from dqbench.models.training.settings import Count, Settings, Share
+from dqbench.models.training.stages import Stages
+from dqbench.spans.batches import Batch
+
+
+@dataclass(frozen=True)
+class LimnOptions:
+    pretraining: str = "auto"  # SQuAD 2.0, or for the sample its passages; "none"; any data set or file
+    memory: Literal["ime", "none", "attention", "gnn"] = "ime"  # Tables 2 and 7
+    interaction: bool = True
+    freeze: bool = True
+    head: Literal["conditional", "linear"] = "conditional"  # the released code's, or the paper's
+    memory_layers: Count = 3
+    speaker_layers: Count = 3
+    memory_dropout: Share = 0.3
+    duma_dropout: Share = 0.4
+    beam: Count = 5
+
+    @property
+    def pretrained(self) -> bool:
+        """Table 7's stand-ins for the memory encoder learn from the dialogues alone."""
+        return self.pretraining != "none" and self.memory in ("ime", "none")
+
+    @property
+    def reasoner(self) -> str:
+        """Without external knowledge there is nothing to remember, and the memory encoder goes too."""
+        return "none" if self.memory == "ime" and not self.pretrained else self.memory
+
+
+class MemoryEncoder(nn.Module):
+    def __init__(self, width: int, heads: int, options: LimnOptions, residual: bool) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(
+            Layer(width, heads, dropout=options.memory_dropout, residual=residual) for _ in range(options.memory_layers)
+        )
+        # A final norm would rescale the states that a trained reader's span head expects.
+        self.norm = nn.Identity() if residual else nn.LayerNorm(width)
+
+    def forward(self, hidden: Tensor, batch: Batch) -> Tensor:
+        for layer in self.layers:
+            hidden = layer(hidden, batch.real[:, None])
+        result: Tensor = self.norm(hidden)
+        return result
+
+
+class GraphReasoner(nn.Module):
+    def __init__(self, width: int, layers: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(DenseRgcn(width, TURN_EDGE_TYPES) for _ in range(layers))
+
+    def forward(self, hidden: Tensor, batch: Batch) -> Tensor:
+        nodes, edges = utterance_vectors(hidden, batch), turn_edges(batch)
+        for layer in self.layers:
+            nodes = layer(nodes, edges)
+        return to_tokens(nodes, batch)
+
+
+class PassageReader(Architecture):
+    """The part of LIMN that is pretrained on plain passages. `Limn` carries all its weights over."""
+
+    Options = LimnOptions
+
+    def __init__(self, backbone: Any, options: LimnOptions, settings: Settings) -> None:
+        super().__init__(backbone, options, settings)
+        width, heads, residual = self.encoder.width, self.encoder.heads, settings.residual
+        self.memory: nn.Module | None = None
+        if options.reasoner == "gnn":
+            self.memory = GraphReasoner(width, options.memory_layers)
+        elif options.reasoner != "none":
+            self.memory = MemoryEncoder(width, heads, options, residual)
+        self.question_duma = Duma(width, heads, dropout=options.duma_dropout)
+        self.answerability = Answerability(width, residual=residual)
+        if options.head == "linear":
+            self.enhance, self.head = Fuse(width, residual=residual), LinearHead(backbone.qa_outputs)
+        else:
+            layer = backbone.qa_outputs if residual else None
+            self.head = ConditionalHead(width, layer, beam=options.beam)  # type: ignore[assignment]
+
+    def forward(self, batch: Batch) -> Output:
+        hidden = self.encoder(batch)[-1]
+        if self.memory is not None:
+            hidden = self.memory(hidden, batch)
+        asked = self.question_duma(hidden, batch.utterance >= 0, batch.question)
+        spans = self.spans(hidden, asked, batch)
+        no_answer, loss = self.answerability(asked, spans, batch)
+        return Output(spans.scores, no_answer, {"span": spans.loss, "answerable": loss})
+
+    def spans(self, hidden: Tensor, guide: Tensor, batch: Batch, prior: Tensor | float = 0.0) -> Spans:
+        inputs = (self.enhance(hidden, guide[:, None]),) if self.options.head == "linear" else (hidden, guide)
+        result: Spans = self.head(*inputs, batch, prior)
+        return result
+
+
+class Limn(PassageReader):
+    presets = {
+        "quick": {"memory_layers": 1, "speaker_layers": 1, "memory_dropout": 0, "duma_dropout": 0},
+        "base": {"memory_layers": 2, "speaker_layers": 2, "memory_dropout": 0, "duma_dropout": 0},
+        "paper": {  # Section 3.3 and Appendix C
+            "backbone": "google/electra-large-discriminator",
+            "layout": "dialogue-first",
+            "separators": True,
+            "learning_rate": 6e-6,
+            "batch_size": 4,
+            "epochs": 5,
+            "pretraining_epochs": 10,
+            "pretraining_rate": 6e-6,
+        },
+        "paper:molweni": {"learning_rate": 2e-5, "batch_size": 12},
+    }
+
+    def __init__(self, backbone: Any, options: LimnOptions, settings: Settings) -> None:
+        super().__init__(backbone, options, settings)
+        width, residual = self.encoder.width, settings.residual
+        self.key = KeyUtteranceHead(width)
+        self.speaker = SpeakerBranch(self.encoder, layers=options.speaker_layers)
+        self.fuse_speaker = Fuse(width, residual=residual)
+        if self.memory is not None:
+            self.fuse_memory = Fuse(width, residual=residual)
+        if options.interaction:
+            self.answer_duma = Duma(width, self.encoder.heads, dropout=options.duma_dropout)
+
+    def forward(self, batch: Batch) -> Output:
+        states = self.encoder(batch)
+        hidden, context = states[-1], batch.utterance >= 0  # H_K is H itself
+        asked = self.question_duma(hidden, context, batch.question)  # Eq. 7
+        key = self.key(hidden, asked, batch)
+        speaker_aware, speaker_loss = self.speaker(states, batch)  # H_S
+        fused = self.fuse_speaker(hidden, speaker_aware)  # Eq. 5
+        if self.memory is not None:
+            fused = self.fuse_memory(fused, self.memory(hidden, batch))  # H_F, from H_I
+        if self.options.interaction:
+            # Eq. 6. The candidates are the predicted key utterance, unless the question looks unanswerable.
+            candidates = key.tokens(batch) & (self.answerability.linear(asked) <= 0)
+            guide = self.answer_duma(fused, context, batch.question | candidates)
+        else:
+            guide = masked_mean(fused, batch.question)
+        spans = self.spans(fused, guide, batch, key.prior(batch))
+        no_answer, answerable_loss = self.answerability(asked, spans, batch)
+        losses = {"span": spans.loss, "answerable": answerable_loss, "utterance": key.loss, "speaker": speaker_loss}
+        return Output(spans.scores, no_answer, losses)  # Eq. 8 sums the four
+
+    def pretrain(self, stages: Stages) -> None:
+        o = self.options
+        if not o.pretrained:
+            stages.warn_of_trained_backbone()
+            return
+        # Only the options that the first stage reads, so that the ablations share one.
+        shared = ("memory", "head", "memory_layers", "memory_dropout", "duma_dropout")
+        options = LimnOptions(**{name: getattr(o, name) for name in shared})
+        self.load_state_dict(self.state_dict() | stages.on_questions(PassageReader, options, o.pretraining))
+        self.speaker.layers = self.encoder.copy_top(o.speaker_layers)
+
+    def freeze(self) -> None:
+        super().freeze()
+        if self.memory is not None and self.options.reasoner == "ime" and self.options.freeze:
+            self.memory.requires_grad_(False)  # Gradients still pass through it to the backbone.

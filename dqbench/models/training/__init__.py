@@ -1,0 +1,1 @@
+"""Settings, training examples, the one loop, and the choices made on dev."""

@@ -1,0 +1,53 @@
+"""From examples to the windows that a model is trained on."""
+
+import math
+import random
+from collections.abc import Sequence
+
+from dqbench.console import warn
+from dqbench.dialogue import Answer, Example
+from dqbench.errors import UserError
+from dqbench.models.training.settings import Settings
+from dqbench.scoring.metrics import usable
+from dqbench.spans.windows import MIN_WINDOW, Featuriser, Window
+
+
+def targets(example: Example, strategy: str) -> list[Answer | None]:
+    """The gold answers that become training examples (Yang and Choi, 2019). None is "no answer"."""
+    if not example.answers:
+        return [None]
+    answers = sorted(dict.fromkeys(usable(example.answers)), key=lambda answer: len(answer.text))
+    return [*{"shortest": answers[:1], "longest": answers[-1:], "multiple": answers}[strategy]]
+
+
+def count_steps(examples: int, per_step: int, steps: int, epochs: float) -> int:
+    by_epochs = math.ceil(epochs * math.ceil(examples / per_step))
+    return min(limit for limit in (steps, by_epochs) if limit)
+
+
+def training_windows(
+    examples: Sequence[Example], featuriser: Featuriser, settings: Settings, seed: int, most: int
+) -> list[Window]:
+    """One window around each target. With room for only `most` (0 is no limit), distinct questions go first."""
+    length = min(settings.train_window or featuriser.length, featuriser.length)
+    if length < MIN_WINDOW:
+        raise UserError(f"train_window must be at least {MIN_WINDOW} tokens, not {length}.")
+    rng = random.Random(seed)
+    ranked = []
+    for example in examples:
+        answers = targets(example, settings.strategy)
+        for rank, answer in enumerate(rng.sample(answers, len(answers))):
+            ranked.append((rank + 0.5 * bool(example.paraphrase_of) + 0.5 * rng.random(), example, answer))
+    chosen = sorted(ranked, key=lambda item: item[0])[: most or None]
+    windows = []
+    for (_, _, answer), (question, tokens) in zip(
+        chosen, featuriser.prepare([e.query for _, e, _ in chosen]), strict=True
+    ):
+        gold = tokens.of_answer(answer) if answer else range(0)
+        if (gold or not answer) and (window := featuriser.around(question, tokens, gold, length, rng)):
+            windows.append(window)
+    if not windows:
+        raise UserError("No training answer fits in a window. Raise --set train_window, or check the data.")
+    if left_out := len(chosen) - len(windows):
+        warn(f"{left_out:,} of {len(chosen):,} training answers do not fit in {length} tokens, and are left out.")
+    return windows

@@ -1,0 +1,206 @@
+"""One training, from a recipe and a data set to a checkpoint."""
+
+import random
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from transformers import set_seed
+
+from dqbench import plugins
+from dqbench.adapters.cached import MANIFEST, checkpoints_folder
+from dqbench.adapters.lookup import REFERENCE
+from dqbench.console import duration, notice
+from dqbench.data import Dataset, load_dataset
+from dqbench.data.catalog import has_splits
+from dqbench.data.records import read_json
+from dqbench.errors import UserError, choose
+from dqbench.files import PathLike, claimed, digest, slug, write_json
+from dqbench.models import checkpoint as store
+from dqbench.models.backbones import load_backbone, load_featuriser, reader_training
+from dqbench.models.base import Architecture
+from dqbench.models.checkpoint import Checkpoint
+from dqbench.models.trained import TrainedReader, snapshot
+from dqbench.models.training.estimate import training_seconds
+from dqbench.models.training.examples import count_steps, training_windows
+from dqbench.models.training.loop import Task, fit
+from dqbench.models.training.settings import Recipe, make_recipe
+from dqbench.models.training.stages import Stages
+from dqbench.models.training.validation import dev_sample, validate
+from dqbench.scoring import means
+from dqbench.spans import pretrained
+from dqbench.spans.runtime import Runtime, choose_runtime
+
+_STATE = "training-state"
+_HELD_OUT = 0.1
+_SQUAD_TOKENS = 130_319 * 180
+
+
+def train(
+    model: str,
+    dataset: PathLike = "friendsqa",
+    *,
+    preset: str = "quick",
+    seed: int = 0,
+    options: Mapping[str, Any] | None = None,
+    dev: PathLike | None = None,
+    abstain: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    data_dir: PathLike | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    confirm: Callable[[str], bool] | None = None,
+) -> Checkpoint:
+    """Train a reference model, and keep the checkpoint that is best on dev, in `out` or else in the cache.
+
+    The same call resumes an interrupted training, and returns a finished one at once. `dev` is a dev file for
+    a training file; without it, a tenth of the dialogues is held out. The `paper` preset runs on a CPU only if
+    `confirm(message)` agrees.
+    """
+    model = choose("model to train", model, REFERENCE)
+    data, dev_data = _splits(dataset, dev, abstain, data_dir)
+    recipe = make_recipe(model, plugins.imported(REFERENCE[model]), preset, data.name, seed, options or {})
+    runtime = choose_runtime(device, precision)
+    contents = [data.content_fingerprint, dev_data.content_fingerprint]
+    folder = Path(out).expanduser().absolute() if out else _cache_folder(recipe, data, contents)
+    with claimed(folder):
+        job = Job(recipe, data, dev_data, runtime, data_dir, folder, digest([recipe.to_json(), contents]))
+        return job.finished(overwrite) or job.run(confirm)
+
+
+@dataclass
+class Job:
+    recipe: Recipe
+    data: Dataset
+    dev: Dataset
+    runtime: Runtime
+    data_dir: PathLike | None
+    folder: Path
+    key: str
+    best: Checkpoint | None = None
+
+    def finished(self, overwrite: bool) -> Checkpoint | None:
+        """See what the folder holds: this training finished, this training begun, or something else."""
+        manifest, begun = self.folder / MANIFEST, self.folder / _STATE / "job.json"
+        if overwrite:
+            shutil.rmtree(self.folder / _STATE, ignore_errors=True)
+            return None
+        marker = next((path for path in (begun, manifest) if path.exists()), None)
+        if marker is None and any(not path.name.startswith((".", _STATE)) for path in self.folder.iterdir()):
+            raise UserError(f"{self.folder} is not empty. Choose another --out, or pass --overwrite.")
+        if marker and read_json(marker)[0].raw("key") != self.key:
+            raise UserError(f"{self.folder} holds another training. Choose another --out, or pass --overwrite.")
+        if marker != manifest:
+            return None
+        notice(f"{self.folder} already holds this model. Pass --overwrite to train it again.")
+        return store.open_checkpoint(self.folder)
+
+    def run(self, confirm: Callable[[str], bool] | None) -> Checkpoint:
+        recipe, settings = self.recipe, self.recipe.settings
+        set_seed(recipe.seed)
+        backbone = load_backbone(settings)
+        featuriser = load_featuriser(settings.backbone, backbone.config, settings)
+        model: Architecture = plugins.imported(REFERENCE[recipe.model])(backbone, recipe.options, settings)
+        per_step = settings.batch_size * settings.accumulation
+        windows = training_windows(self.data.examples, featuriser, settings, recipe.seed, settings.steps * per_step)
+        steps = count_steps(len(windows), per_step, settings.steps, settings.epochs)
+        dev = dev_sample(self.dev.examples, featuriser, settings.dev_tokens)
+        dev_tokens = sum(len(tokens.ids) for _, tokens in featuriser.prepare([e.query for e in dev]))
+        model.freeze()
+        self._announce(model, steps, sum(map(len, windows)) / len(windows) * per_step, dev_tokens, confirm)
+
+        attempt = self._begin()
+        stages = Stages(settings, featuriser, self.runtime, self.data, self.data_dir)
+        model.pretrain(stages)
+        model.freeze()
+        record = recipe.to_json() | {
+            "dataset": self.data.name,
+            "questions": len(self.data),
+            "extra_data": reader_training(backbone.config, settings.backbone) + stages.extra_data,
+            "backbone_revision": pretrained.revision(settings.backbone),
+            "steps": steps,
+            "hardware": self.runtime.hardware,
+            "precision": self.runtime.precision,
+            "key": self.key,
+            "attempt": attempt,
+        }
+
+        def keep_if_best(step: int) -> None:
+            rows, threshold = validate(TrainedReader(snapshot(model), featuriser, self.runtime), dev)
+            scores = means(rows)
+            notice(f"Step {step}: EM {scores['em']:.1f}, F1 {scores['f1']:.1f} on {len(rows):,} dev questions")
+            if self.best is None or scores["f1"] >= self.best.record["dev"]["f1"]:
+                chosen = {"step": step, "threshold": threshold, "dev": {"n": len(rows), **scores}}
+                self.best = store.save_checkpoint(self.folder, model, featuriser, record | chosen)
+
+        task = Task("Training", windows, partial(model.collate, featuriser=featuriser), steps, keep_if_best)
+        try:
+            effort = fit(model, task, settings, self.runtime, recipe.seed, self.folder / _STATE)
+        except KeyboardInterrupt:
+            notice("Training was interrupted. The same command resumes it.")
+            raise
+        except UserError as error:
+            raise UserError(f"{error} Kept: {self.folder}") if self.best else error from None
+        assert self.best is not None
+        done = store.update(self.best, {"finished": True, "last_losses": effort.losses})
+        shutil.rmtree(self.folder / _STATE)
+        return done
+
+    def _begin(self) -> str:
+        """Mark the folder as ours. A checkpoint in it counts as the best so far only if this attempt saved it."""
+        begun = self.folder / _STATE / "job.json"
+        if not begun.exists():
+            write_json(begun, {"key": self.key, "attempt": digest(random.SystemRandom().random())})
+        attempt = read_json(begun)[0].get("attempt", str)
+        manifest = self.folder / MANIFEST
+        if manifest.exists() and attempt in manifest.read_text(errors="replace"):
+            self.best = store.open_checkpoint(self.folder)
+        return attempt
+
+    def _announce(
+        self,
+        model: Architecture,
+        steps: int,
+        step_tokens: float,
+        dev_tokens: int,
+        confirm: Callable[[str], bool] | None,
+    ) -> None:
+        recipe, settings = self.recipe, self.recipe.settings
+        tokens = steps * step_tokens
+        if getattr(recipe.options, "pretrained", False) and self.data.name != "demo":
+            tokens += settings.pretraining_steps * step_tokens or settings.pretraining_epochs * _SQUAD_TOKENS
+        seconds = training_seconds(model, self.runtime, tokens, settings.validations * dev_tokens)
+        message = (
+            f"Training {recipe.model} on {self.data.name}: preset {recipe.preset}, {settings.backbone}, "
+            f"{steps:,} steps. Expect about {duration(seconds)} on {self.runtime.hardware}."
+        )
+        if recipe.preset != "paper" or self.runtime.device.type != "cpu":
+            notice(message)
+        elif confirm is None or not confirm(message):
+            raise UserError(f"{message} This preset is meant for a GPU. Use --preset base, or pass --yes to go on.")
+
+
+def _splits(
+    dataset: PathLike, dev: PathLike | None, abstain: bool, data_dir: PathLike | None
+) -> tuple[Dataset, Dataset]:
+    data = load_dataset(dataset, "train", data_dir=data_dir, abstain=abstain)
+    if not data.may_abstain and any(not example.answers for example in data.examples):
+        raise UserError(f"{data.name} has unanswerable questions. Pass --abstain to train on them.")
+    if dev or has_splits(data.name):
+        return data, load_dataset(dev or dataset, "dev", data_dir=data_dir, abstain=data.may_abstain)
+    clusters = sorted({example.cluster for example in data.examples})
+    if len(clusters) < 2:
+        raise UserError(f"{data.name} has one dialogue, so none can be held out. Give a dev file with --dev.")
+    held = set(random.Random(0).sample(clusters, max(1, round(_HELD_OUT * len(clusters)))))
+    notice(f"Holding out {len(held):,} of {len(clusters):,} dialogues as dev. --dev FILE gives your own.")
+    kept, out = ([e for e in data.examples if (e.cluster in held) == side] for side in (False, True))
+    return data.with_examples(kept), data.with_examples(out)
+
+
+def _cache_folder(recipe: Recipe, data: Dataset, contents: list[str]) -> Path:
+    name = f"{recipe.preset}-seed{recipe.seed}-{digest([recipe.to_json(), contents])[:8]}"
+    return checkpoints_folder() / recipe.model / slug(data.name) / name

@@ -1,0 +1,200 @@
+"""The one training loop: the transformers `Trainer`, with our losses, progress and resumption."""
+
+import json
+import math
+import shutil
+import time
+import warnings
+from collections.abc import Callable, Sequence, Sized
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import Trainer, TrainerCallback, TrainingArguments
+from transformers.trainer_callback import PrinterCallback
+from transformers.trainer_pt_utils import LengthGroupedSampler
+
+from dqbench.console import notice, progress
+from dqbench.errors import UserError
+from dqbench.models.training.settings import Settings
+from dqbench.spans import pretrained
+from dqbench.spans.runtime import Runtime, memory_advice
+
+_STEPS_BETWEEN_LOGS = 5
+_SECONDS_BETWEEN_SAVES = 120
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to train on. `validate(step)` is called `settings.validations` times, the last at the end."""
+
+    label: str
+    items: Sequence[Sized]
+    collate: Callable[[Any], Any]
+    steps: int
+    validate: Callable[[int], None] | None = None
+
+
+@dataclass
+class Effort:
+    """What this process did, validation and saving aside."""
+
+    tokens: int = 0
+    seconds: float = 0.0
+    losses: dict[str, float] = field(default_factory=dict)
+
+
+def fit(model: nn.Module, task: Task, settings: Settings, runtime: Runtime, seed: int, folder: Path) -> Effort:
+    """Train `model`, whose `forward(batch).losses` are summed. `folder` keeps the state to resume from."""
+    if runtime.precision == "fp16" and runtime.device.type != "cuda":
+        raise UserError("Training in fp16 needs CUDA. Use --precision bf16 or fp32.")
+    if runtime.device.type == "cuda":
+        torch.cuda.set_device(runtime.device)
+    arguments = _Arguments(
+        output_dir=str(folder),
+        max_steps=task.steps,
+        per_device_train_batch_size=settings.batch_size,
+        gradient_accumulation_steps=settings.accumulation,
+        warmup_steps=math.ceil(settings.warmup * task.steps) if task.steps > 1 else 0,
+        lr_scheduler_type="linear",
+        bf16=runtime.precision == "bf16",
+        fp16=runtime.precision == "fp16",
+        use_cpu=runtime.device.type == "cpu",
+        seed=seed,
+        logging_strategy="no",
+        logging_nan_inf_filter=False,  # It would hide a NaN, and wait for the device at every step.
+        save_strategy="no",
+        save_total_limit=1,
+        report_to="none",
+        disable_tqdm=True,
+        remove_unused_columns=False,
+        dataloader_pin_memory=False,
+    )
+    state, done = _last_state(folder)
+    if state:
+        notice(f"{task.label}: resuming from step {done} of {task.steps}.")
+    advice = "--set batch_size (and raise --set accumulation to match), or --set train_window"
+    with memory_advice(advice), pretrained.quiet(), progress(task.label, task.steps, done) as update:
+        model.to(runtime.device)
+        monitor = _Monitor(task, settings.validations, update)
+        trainer = _Trainer(model, arguments, task, monitor, _optimizer(model, settings))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
+            trainer.train(resume_from_checkpoint=state)
+    return monitor.effort
+
+
+class _Arguments(TrainingArguments):  # type: ignore[misc]
+    @property
+    def n_gpu(self) -> int:
+        """One device a process: `DataParallel` cannot split our batches."""
+        return min(1, int(super().n_gpu))
+
+
+class _Monitor(TrainerCallback):  # type: ignore[misc]
+    """Shows the loss terms, and validates and saves only while they are finite."""
+
+    def __init__(self, task: Task, validations: int, update: Callable[[int, str], None]) -> None:
+        self.task, self.update, self.effort = task, update, Effort()
+        self.validation_steps = {math.ceil(task.steps * (k + 1) / validations) for k in range(validations)}
+        self.pending: list[dict[str, Tensor]] = []
+        self.saved_at = self.began = time.monotonic()
+
+    def on_step_begin(self, *_: Any, **__: Any) -> None:
+        self.began = time.monotonic()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
+        step = state.global_step
+        milestone = step in self.validation_steps
+        if milestone or step % _STEPS_BETWEEN_LOGS == 0:
+            self._report(step)
+            control.should_save = milestone or time.monotonic() - self.saved_at > _SECONDS_BETWEEN_SAVES
+        self.effort.seconds += time.monotonic() - self.began
+        if control.should_save:
+            if not all(parameter.isfinite().all() for parameter in model.parameters()):
+                raise _diverged("weights", step)
+            if milestone and self.task.validate:
+                self.task.validate(step)
+            self.saved_at = time.monotonic()
+            control.should_save = step < self.task.steps
+
+    def _report(self, step: int) -> None:
+        means = {name: torch.stack([terms[name] for terms in self.pending]).mean().item() for name in self.pending[0]}
+        self.pending.clear()
+        for name, value in means.items():
+            if not math.isfinite(value):
+                raise _diverged(f"{name} loss", step)
+        self.effort.losses = means
+        self.update(step, " ".join(f"{name} {value:.2f}" for name, value in means.items()))
+
+
+class _Trainer(Trainer):  # type: ignore[misc]
+    def __init__(self, model: nn.Module, arguments: Any, task: Task, monitor: _Monitor, optimizer: Any) -> None:
+        def collate(items: list[Sized]) -> dict[str, Any]:
+            monitor.effort.tokens += sum(map(len, items))
+            return {"batch": task.collate(items)}
+
+        super().__init__(model, arguments, collate, task.items, callbacks=[monitor], optimizers=(optimizer, None))
+        self.remove_callback(PrinterCallback)
+        self.monitor, self.model_accepts_loss_kwargs = monitor, False
+
+    def _get_train_sampler(self, train_dataset: Any = None) -> Any:
+        return _Sampler(self.args.train_batch_size, self.args.seed, [len(item) for item in self.train_dataset])
+
+    def compute_loss(self, model: nn.Module, inputs: dict[str, Any], *_: Any, **__: Any) -> Tensor:
+        losses = model(inputs["batch"].to(self.args.device)).losses
+        self.monitor.pending.append({name: loss.detach() for name, loss in losses.items()})
+        return torch.stack(list(losses.values())).sum()
+
+
+class _Sampler(LengthGroupedSampler):  # type: ignore[misc]
+    """Batches of like length, in an order that the seed and the epoch decide, so that resuming repeats it."""
+
+    def __init__(self, batch_size: int, seed: int, lengths: list[int]) -> None:
+        super().__init__(batch_size, lengths=lengths, generator=torch.Generator())
+        self.seed, self.epoch = seed, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __iter__(self) -> Any:
+        self.generator.manual_seed(self.seed + 7919 * self.epoch)
+        order = list(super().__iter__())
+        # The groups come longest first, and the shortest are whole short dialogues. Mix the batches.
+        whole = len(order) // self.batch_size * self.batch_size
+        batches = torch.tensor(order[:whole], dtype=torch.long).view(-1, self.batch_size)
+        return iter(batches[torch.randperm(len(batches), generator=self.generator)].flatten().tolist() + order[whole:])
+
+
+def _optimizer(model: nn.Module, settings: Settings) -> torch.optim.Optimizer:
+    """Fused AdamW. What was added to the backbone learns at `added_rate`; biases and norms do not decay."""
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            inherited = name.startswith(("encoder.", "speaker.layers.", "head.layer."))
+            rate = settings.learning_rate if inherited else settings.added_rate or settings.learning_rate
+            groups.setdefault((rate, settings.weight_decay * (parameter.ndim > 1)), []).append(parameter)
+    return torch.optim.AdamW(
+        [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()], fused=True
+    )
+
+
+def _last_state(folder: Path) -> tuple[str | None, int]:
+    """The newest complete state. The Trainer writes `trainer_state.json` last, so one without it was cut."""
+    complete = []
+    for state in folder.glob("checkpoint-*"):
+        try:
+            step = json.loads((state / "trainer_state.json").read_bytes())["global_step"]
+            complete.append((step, str(state)))
+        except (OSError, ValueError):
+            shutil.rmtree(state)
+    return max(complete)[::-1] if complete else (None, 0)
+
+
+def _diverged(what: str, step: int) -> UserError:
+    return UserError(
+        f"Training stopped at step {step}: the {what} stopped being finite. The last good checkpoint, if one "
+        "was reached, is kept. Lower --set learning_rate, or use --precision fp32."
+    )

@@ -1,0 +1,35 @@
+"""Model names and checkpoints, for the terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType, group
+
+from dqbench.reports.widgets import figure, plain, table
+from dqbench.scoring import METRICS
+
+
+@group()
+def checkpoint_summary(record: dict[str, Any]) -> Iterator[RenderableType]:
+    dev = record["dev"]
+    yield plain(_title(record), "bold")
+    yield plain(f"backbone: {record['settings']['backbone']}")
+    yield plain(f"extra training data: {', '.join(record['extra_data']) or 'none'}")
+    abstains = f"no-answer threshold {record['threshold']:.3g}" if record["threshold"] < 1 else "it never abstains"
+    yield plain(f"Chosen on {dev['n']:,} dev questions: step {record['step']:,} of {record['steps']:,}; {abstains}.")
+    yield plain("Dev: " + ", ".join(f"{metric.upper()} {figure(dev[metric])}" for metric in METRICS))
+
+
+@group()
+def model_listing(names: dict[str, str], checkpoints: list[dict[str, Any]]) -> Iterator[RenderableType]:
+    yield table(["--model", "what it is"], names.items(), text_columns=2)
+    yield ""
+    yield plain("Checkpoints in the cache" if checkpoints else "No checkpoints in the cache yet.", "bold")
+    for record in checkpoints:
+        yield plain(f"{_title(record)}: dev F1 {figure(record['dev']['f1'])}")
+        yield plain(f"  {record['path']}", "dim")
+
+
+def _title(record: dict[str, Any]) -> str:
+    parts = [record["preset"], f"seed {record['seed']}", *(f"{k}={v}" for k, v in record["changed"].items())]
+    return f"{record['model']} ({', '.join(parts)}) trained on {record['dataset']}"

@@ -3,10 +3,11 @@
 from functools import cached_property
 
 from torch import Tensor
-from transformers import AutoModelForQuestionAnswering, AutoTokenizer
+from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
 
 from dqbench.errors import UserError
 from dqbench.spans import pretrained
+from dqbench.spans.attention import implementation
 from dqbench.spans.batches import Batch
 from dqbench.spans.decode import MAX_ANSWER_TOKENS, SpanScores
 from dqbench.spans.reader import SpanReader
@@ -29,8 +30,13 @@ class HubReader(SpanReader):
         batch_tokens: int | None = None,
     ) -> None:
         runtime = choose_runtime(device, precision)
+        attention = implementation(pretrained.load(AutoConfig, name))
         model, report = pretrained.load(
-            AutoModelForQuestionAnswering, name, dtype=runtime.dtype, output_loading_info=True
+            AutoModelForQuestionAnswering,
+            name,
+            dtype=runtime.dtype,
+            attn_implementation=attention,
+            output_loading_info=True,
         )
         if missing := sorted(report["missing_keys"]):
             raise UserError(

@@ -6,9 +6,9 @@ from typing import Any
 from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
 
 from dqbench.errors import UserError
-from dqbench.models.blocks.encoder import FAMILIES
 from dqbench.models.training.settings import Settings
 from dqbench.spans import pretrained
+from dqbench.spans.attention import FAMILIES, implementation
 from dqbench.spans.windows import Featuriser, Layout
 
 _DROPOUTS = ("dropout", "attention_dropout", "hidden_dropout_prob", "attention_probs_dropout_prob")
@@ -26,7 +26,8 @@ def load_config(settings: Settings) -> Any:
 
 def load_backbone(settings: Settings) -> Any:
     """With its span layer, which is random unless the backbone is a trained reader."""
-    options = {"config": load_config(settings), "dtype": "float32", "attn_implementation": "sdpa"}
+    config = load_config(settings)
+    options = {"config": config, "dtype": "float32", "attn_implementation": implementation(config)}
     model, report = pretrained.load(
         AutoModelForQuestionAnswering, settings.backbone, output_loading_info=True, **options
     )

@@ -26,6 +26,7 @@ from dqbench.models.backbones import load_featuriser
 from dqbench.models.base import Architecture
 from dqbench.models.training.settings import Settings
 from dqbench.spans import pretrained
+from dqbench.spans.attention import implementation
 from dqbench.spans.windows import Featuriser
 
 FORMAT = 1
@@ -49,7 +50,7 @@ class Checkpoint:
         try:
             settings, options = Settings(**self.record["settings"]), architecture.Options(**self.record["options"])
             with no_init_weights():
-                backbone = AutoModelForQuestionAnswering.from_config(config, attn_implementation="sdpa")
+                backbone = AutoModelForQuestionAnswering.from_config(config, attn_implementation=implementation(config))
                 model: Architecture = architecture(backbone, options, settings)
             model.load_state_dict(load_file(self.path / Path(self.record["weights"]).name))
         except (TypeError, RuntimeError, SafetensorError, OSError) as error:

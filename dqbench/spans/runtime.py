@@ -36,9 +36,9 @@ class Runtime:
             return torch.cuda.get_device_name(self.device)
         if self.device.type == "mps":
             return "Apple GPU"
-        info = Path("/proc/cpuinfo")
+        info, threads = Path("/proc/cpuinfo"), torch.get_num_threads()
         named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-        return f"{named[1] if named else platform.machine()}, {torch.get_num_threads()} threads"
+        return f"{named[1] if named else platform.machine()} CPU, {threads} thread{'s' * (threads > 1)}"
 
 
 def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:

@@ -1,10 +1,10 @@
 """Attention under a mask, a transformer layer, and DUMA."""
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dqbench.models.blocks.fusion import Fuse, faint
 from dqbench.models.blocks.pooling import masked_mean
+from dqbench.spans.attention import attend
 
 
 class Attention(nn.Module):
@@ -26,7 +26,7 @@ class Attention(nn.Module):
         query, key, value = projected
         empty = ~allowed.any(-1, keepdim=True)[:, None]
         dropout = self.dropout if self.training else 0.0
-        heads = F.scaled_dot_product_attention(query, key, value, allowed[:, None] | empty, dropout)
+        heads = attend(query, key, value, allowed[:, None] | empty, dropout)
         return heads.masked_fill(empty, 0).transpose(1, 2).flatten(2)
 
     def forward(self, states: Tensor, allowed: Tensor) -> Tensor:

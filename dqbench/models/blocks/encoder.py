@@ -8,8 +8,6 @@ from torch import Tensor, nn
 from dqbench.errors import UserError
 from dqbench.spans.batches import Batch
 
-FAMILIES = ("bert", "distilbert", "electra", "roberta", "xlm-roberta")
-
 
 class Encoder(nn.Module):
     """The body of a transformers question-answering model."""

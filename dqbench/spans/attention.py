@@ -1,0 +1,39 @@
+"""Scaled dot-product attention, by the fastest route on each device."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+FAMILIES = ("bert", "distilbert", "electra", "roberta", "xlm-roberta")
+"""The encoders whose layers we know to call attention in the plain way."""
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, allowed: Tensor | None, dropout: float = 0.0) -> Tensor:
+    """Inputs are [B, heads, T, width]. `allowed` is true where a query may see a key, and no row is all false."""
+    if query.device.type != "cpu" or query.dtype != torch.bfloat16:
+        return F.scaled_dot_product_attention(query, key, value, allowed, dropout)
+    # On a CPU in bf16, two plain matrix products take half the time of torch's fused kernel.
+    scores = (query * query.shape[-1] ** -0.5) @ key.transpose(-1, -2)
+    if allowed is not None:
+        scores += torch.where(allowed, 0.0, -torch.inf).to(scores.dtype)
+    weights = scores.softmax(-1)
+    return (F.dropout(weights, dropout) if dropout else weights) @ value
+
+
+def implementation(config: Any) -> str | None:
+    """The `attn_implementation` that makes a transformers model use `attend`. None leaves its default."""
+    from transformers import AttentionInterface, AttentionMaskInterface
+
+    if config.model_type not in FAMILIES:
+        return None
+    AttentionInterface.register("dqbench", _for_transformers)
+    AttentionMaskInterface.register("dqbench", AttentionMaskInterface()["sdpa"])
+    return "dqbench"
+
+
+def _for_transformers(
+    _layer: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float = 0.0, **_: Any
+) -> tuple[Tensor, None]:
+    return attend(query, key, value, mask, dropout).transpose(1, 2).contiguous(), None

@@ -56,9 +56,7 @@ def build(
     data = replace(dataset, examples=tuple(attacked), attack=label)
     return Attacked(
         data=data,
-        control=replace(data, examples=tuple(controls), attack=f"control:{label}")
-        if attack.has_control
-        else None,
+        control=replace(data, examples=tuple(controls), attack=f"control:{label}") if attack.has_control else None,
         changed=frozenset(changed),
         eligible=len(changed) + skipped.total(),
         skipped=dict(skipped.most_common()),

@@ -7,11 +7,10 @@ from dqbench.attacks import lexicon as lx
 from dqbench.attacks.lexicon import classes, verb_tags, word_set
 
 _PLURAL_PRONOUNS = word_set("i we you they people")
-_NOT_A_HEAD = (
-    (lx.DETERMINERS - {"this", "that"}) | lx.PREPOSITIONS | lx.CONJUNCTIONS | word_set("mr. mrs. dr.")
-)
+_NOT_A_HEAD = (lx.DETERMINERS - {"this", "that"}) | lx.PREPOSITIONS | lx.CONJUNCTIONS | word_set("mr. mrs. dr.")
 _RELATIVES = word_set("that who which whom where whose")
 _NAMING = word_set("called named supposed known given told asked")
+_ABSTRACT = word_set("reason name result cause purpose way")
 _COMMON_VERBS = word_set("want need think say use mean try look like do have get ask doubt")
 
 
@@ -36,7 +35,8 @@ def read_clause(words: list[str], *, may_be_subject: bool) -> Clause | None:
         if may_be_subject and (verb_tags(first) & {"VB", "VBZ", "VBD"} or _looks_past(first)):
             return Clause([], [], words)
         if may_be_subject and first in lx.PREPOSITIONS:
-            return Clause([], [], words) if _verb_index(words, {"VBZ", "VBD"}) else None
+            finite = _verb_index(words, {"VBZ", "VBD"}) or (lx.AUXILIARIES - {"'s"}) & set(words)
+            return Clause([], [], words) if finite else None
         return _uninverted(words)
     negated = words[start + 1 : start + 2] in (["n't"], ["not"])
     auxiliary, rest = words[start : start + 1 + negated], words[start + 1 + negated :]
@@ -48,6 +48,8 @@ def read_clause(words: list[str], *, may_be_subject: bool) -> Clause | None:
         return _after_be(auxiliary, rest, contracted=first == "'s") if rest else None
     verb = _verb_index(rest, {"VBN"} if first in lx.HAVE else {"VB"})
     if first in lx.HAVE and verb and (_RELATIVES | lx.SUBORDINATORS | {"a", "an"}) & set(rest[:verb]):
+        verb = None
+    if first in lx.HAVE and may_be_subject and verb and "NOUN" in classes(rest[0]):
         verb = None
     if verb is None and first not in lx.HAVE and rest and rest[0] not in lx.DETERMINERS:
         verb = _verb_index(rest, {"VBZ", "VBD", "VBG"})
@@ -98,7 +100,7 @@ def _is_predicate(words: Sequence[str], auxiliary: str) -> bool:
         return "VBN" in tags or word in ("been", "to", "got")
     if auxiliary not in lx.BE:
         noun_subject = "NOUN" in classes(word) and "VB" in verb_tags(following) and auxiliary in lx.DO
-        return "VB" in tags and not noun_subject and following != "'s"
+        return word in lx.PARTICLES or ("VB" in tags and not noun_subject and following != "'s")
     if following == "'s" or word in lx.DETERMINERS:
         return False
     if word in lx.PREPOSITIONS | lx.PARTICLES or tags & {"VBG", "VBN"} or _looks_past(word):
@@ -112,6 +114,8 @@ def _verb_index(words: Sequence[str], tags: set[str]) -> int | None:
         word, previous = words[i], words[i - 1]
         if not verb_tags(word) & tags or previous.lower() in _NOT_A_HEAD:
             continue
+        if word in ("be", "being"):
+            return i
         following = words[i + 1] if i + 1 < len(words) else ""
         # In "the power button do", "button" still belongs to the subject.
         common_noun = previous.islower() and previous not in lx.PRONOUNS and not lx.is_adverb(previous)
@@ -136,8 +140,9 @@ def _without_do(subject: list[str], auxiliary: list[str], predicate: list[str]) 
         return Clause(subject[:-1], subject[-1:], predicate)
     do = auxiliary[0]
     if do != "did" and len(subject) == 1:
-        do = "do" if subject[0].lower() in _PLURAL_PRONOUNS or lx.is_plural(subject[0]) else "does"
-    elif do == "does" and "and" in subject:
+        plural = subject[0].lower() in _PLURAL_PRONOUNS or (do == "do" and lx.is_plural(subject[0]))
+        do = "do" if plural else "does"
+    elif do == "does" and ("and" in subject or (len(subject) == 2 and lx.is_plural(subject[1]))):
         do = "do"
     if predicate[0] in lx.NEGATIONS:
         auxiliary, predicate = [do, predicate[0]], predicate[1:]
@@ -175,7 +180,8 @@ def _after_be(auxiliary: list[str], words: list[str], *, contracted: bool) -> Cl
             continue
         adjective = "ADJ" in classes(words[i]) and ("NOUN" not in classes(words[i]) or not described)
         closed = i + 1 == len(words) or words[i + 1] in lx.FUNCTION_WORDS
-        if (adjective and closed) or (stranded and (i == limit - 1 or words[i] in ("a", "an", "so", "in"))):
+        begins = words[i] in ("a", "an", "so", "in", "up") or (not described and words[i] in ("on", "at", "about"))
+        if (adjective and closed) or (stranded and (begins or i == limit - 1)):
             subject, predicate = _split(words, i)
             return Clause(subject, auxiliary, predicate)
     return Clause(words, auxiliary, [])
@@ -195,7 +201,7 @@ def _ends_description(words: Sequence[str]) -> bool:
     return any(
         (words[i].istitle() or words[i] in lx.PRONOUNS) and "NOUN" in classes(words[i - 1])
         for i in range(2, len(words))
-    ) or bool({"for", "of"} & set(words) and word_set("reason name result cause purpose way") & set(words))
+    ) or bool({"for", "of"} & set(words) and _ABSTRACT & set(words))
 
 
 def _uninverted(words: list[str]) -> Clause | None:

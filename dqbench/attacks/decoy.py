@@ -1,7 +1,7 @@
 """Make a statement be about someone or something else, as Jia and Liang (2017) do."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from dqbench.attacks import lexicon as lx
@@ -9,10 +9,8 @@ from dqbench.attacks.names import TITLES, is_form, is_personal, name_words, stra
 from dqbench.attacks.statements import Statement
 from dqbench.dialogue import Example
 
-_NOUNS = sorted(
-    lx.word_set("tractor greenhouse telescope canoe trombone lighthouse kettle sled harp windmill")
-)
-_SUBJECTS = {"he": "cousin", "she": "cousin", "they": "cousins", "we": "cousins", "everyone": "cousin"}
+_NOUNS = sorted(lx.word_set("tractor greenhouse telescope canoe trombone lighthouse kettle sled harp windmill"))
+_OTHER_SUBJECTS = lx.word_set("i you he she we they")
 # Swapping one of these would not change what the statement is about.
 _VAGUE = lx.word_set("thing things kind type sort way time one scene person name reason opinion dialogue")
 _GAP = "\0"
@@ -31,48 +29,49 @@ def redirect(statement: Statement, example: Example, rng: random.Random) -> Stat
 
 
 def _swap_people(words: Sequence[str], example: Example, spare: Iterator[str]) -> list[str]:
-    known = {
-        word for speaker in example.dialogue.speakers if is_personal(speaker) for word in name_words(speaker)
-    }
+    known = {word for speaker in example.dialogue.speakers for word in name_words(speaker) if is_personal(speaker)}
     chosen: dict[str, str] = {}
     swapped: list[str] = []
     in_name = False
     for i, word in enumerate(words):
-        key = "".join(name_words(word))
-        capital = word[0].isupper() and (i > 0 or not lx.is_ordinary(key))
-        is_name = bool(key) and (
-            (
-                word.istitle()
-                and capital
-                and not lx.is_ordinary(key)
-                and words[i - 1 : i] not in (["the"], ["a"])
-            )
-            or ((word[0].isupper() or not lx.is_ordinary(key)) and any(is_form(key, name) for name in known))
-        )
+        is_name = _is_name(word, known, after_article=i > 0 and words[i - 1] in ("the", "a", "an"))
         if not is_name:
             swapped.append(word)
         elif not in_name:
             if swapped and swapped[-1].lower().rstrip(".") in TITLES:
                 swapped.pop()
-            if key not in chosen:
-                chosen[key] = next(spare, "somebody else")
-            swapped.append(chosen[key])
+            if word.lower() not in chosen:
+                chosen[word.lower()] = next(spare, "somebody else")
+            swapped.append(chosen[word.lower()])
         in_name = is_name
     return swapped
 
 
+def _is_name(word: str, known: Collection[str], *, after_article: bool) -> bool:
+    key = "".join(name_words(word))
+    if not key or after_article:
+        return False
+    if any(is_form(key, name) for name in known):
+        return not word.islower() or not lx.classes(key) - {"NOUN"}
+    return word.istitle() and not lx.is_ordinary(key)
+
+
 def _swap_noun(words: Sequence[str], spare: Iterator[str]) -> list[str]:
-    if relative := _SUBJECTS.get(words[0].lower()):
-        return ["my", relative, *words[1:]]
+    first = words[0].lower()
+    if first in _OTHER_SUBJECTS and words[1] not in ("am", "'m"):
+        plural = first in ("i", "you", "we", "they") and words[1] != "was"
+        return ["my", "cousins" if plural else "cousin", *words[1:]]
+    if first in ("the", "my", "your", "his", "her", "their"):
+        return ["my", "cousin", "'s", *words[1:]]
+    if first == "it" and words[1] not in lx.BE:
+        return ["the", next(spare, "other one"), *words[1:]]
     for i, word in enumerate(words):
         previous = words[i - 1] if i else ""
         following = words[i + 1] if i + 1 < len(words) else ""
         determined = previous in lx.DETERMINERS
         classes = lx.classes(word.lower())
-        unknown = word[0].isalpha() and not lx.is_ordinary(word.lower())
-        is_noun = (
-            classes == {"NOUN"} or unknown or (determined and "NOUN" in classes and "ADJ" not in classes)
-        )
+        unknown = word[0].isalpha() and not lx.is_ordinary(word.lower()) and not word.endswith(("ed", "ing"))
+        is_noun = classes == {"NOUN"} or unknown or (determined and "NOUN" in classes and "ADJ" not in classes)
         if not is_noun or word.lower() in _VAGUE or following == "of" or not (noun := next(spare, None)):
             continue
         phrase = [f"{noun}s" if lx.is_plural(word) else noun]

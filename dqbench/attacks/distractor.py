@@ -81,7 +81,9 @@ class Distractor:
         """Up to `count` statements with different fillers."""
         spelling = Spelling.of(example)
         texts: list[str] = []
-        for filler in self._fillers.draw(statement.kind, example, rng, outsiders=self.style == "decoy"):
+        # The only free speaker has to speak the statement, and so cannot be named in it.
+        outsiders = self.style == "decoy" or len(_voices(example)) == 1
+        for filler in self._fillers.draw(statement.kind, example, rng, outsiders=outsiders):
             text = spelling.join(statement.fill(filler))
             repeats = filler in statement.before + statement.after
             if not repeats and text not in texts and not leak(example, text):

@@ -11,8 +11,7 @@ def insert(example: Example, index: int, utterance: Utterance) -> Example:
     dialogue, knowledge = example.dialogue, example.dialogue.knowledge
     if not 0 <= index <= len(dialogue.utterances):
         raise UserError(
-            f"Cannot insert at {index} for question {example.id!r}. "
-            f"Use an index from 0 to {len(dialogue.utterances)}."
+            f"Cannot insert at {index} for question {example.id!r}. Use an index from 0 to {len(dialogue.utterances)}."
         )
 
     def moved(old: int) -> int:

@@ -39,7 +39,7 @@ _LISTS = {
     "animal": "a parrot, a goat, a hamster, a turtle, a pony",
     "command": "rsync, chown, lsmod, fsck, uptime, netstat",
     "program": "gimp, thunderbird, inkscape, emacs, audacity",
-    "version": "version 2.4, version 7.1, the beta version, version 3.0",
+    "version": "2.4, 7.1, the beta release, 3.0, 11.2",
     "location": _LOCATIONS,
     "place": ", ".join(f"in {place}" for place in _LOCATIONS.split(", ")),
     "destination": ", ".join(f"to {place}" for place in _LOCATIONS.split(", ")),
@@ -126,6 +126,7 @@ def _is_thing(phrase: list[str]) -> bool:
         all(lx.classes(word) & {"NOUN", "ADJ"} and len(word) > 2 for word in phrase[1:])
         and lx.classes(noun) in ({"NOUN"}, {"NOUN", "VERB"})
         and not lx.is_plural(noun)
+        and noun not in ("lot", "bit", "while", "couple", "way", "thing")
         and lx.verb_tags(noun) <= {"VB"}
         and (phrase[0] == "the" or (phrase[0] == "an") == (phrase[1][0] in "aeiou"))
     )

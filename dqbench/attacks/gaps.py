@@ -6,24 +6,19 @@ from dataclasses import dataclass
 from dqbench.attacks import lexicon as lx
 from dqbench.attacks.lexicon import classes, lemma, verb_tags, word_set
 
-_REPORTING = word_set(
-    "say think believe claim feel suggest realize know guess hope assume mention admit explain"
-)
+_REPORTING = word_set("say think believe claim feel suggest realize know guess hope assume mention admit explain")
 _TAKE_A_CLAUSE = word_set("say think believe claim realize guess hope assume admit explain reply")
 _TAKE_WORDS = word_set("say tell ask think yell shout whisper answer reply")
-_OBJECT_THEN_INFINITIVE = word_set(
-    "ask tell convince invite persuade force allow urge beg advise encourage get"
-)
+_OBJECT_THEN_INFINITIVE = word_set("ask tell convince invite persuade force allow urge beg advise encourage get")
 _TAKE_AN_INFINITIVE = word_set(
     "want try need go have like love hate plan decide agree refuse offer promise start begin forget hope "
     "attempt suppose seem pretend prefer intend manage fail expect wish choose mean continue threaten claim "
     "suggest recommend advise ask tell say learn"
 )
-_INTRANSITIVE = word_set(
-    "go come arrive talk sit stand walk live sleep look listen wait happen be complain laugh"
-)
+_INTRANSITIVE = word_set("go come arrive talk sit stand walk live sleep look listen wait happen be complain laugh")
 _MOTION = word_set("go come move travel fly head return send take bring drive")
 _TAKE_TWO_OBJECTS = word_set("call name title give tell ask offer show hand serve consider teach send")
+_NEED_A_VERB = word_set("want try need have ask tell suppose plan decide advise suggest")
 _TIMES = word_set("last next every")
 
 
@@ -39,6 +34,8 @@ class Gap:
 def main_end(words: Sequence[str]) -> int:
     """Where the main clause ends, and one such as "when she arrives" begins."""
     for i in range(1, len(words) - 1):
+        if words[i] == "if" and {lemma(w) for w in words[max(i - 2, 0) : i]} & {"ask", "know", "wonder"}:
+            continue
         if words[i] in lx.SUBORDINATORS and words[i + 1] not in lx.PREPOSITIONS - {"to"}:
             return i
         if words[i : i + 2] in (["in", "order"], ["so", "that"], ["rather", "than"], ["instead", "of"]):
@@ -70,10 +67,19 @@ def object_gap(words: Sequence[str], *, person: bool) -> Gap | None:
         following = words[i + 1] if i + 1 < end else ""
         if lemma(words[i]) in _REPORTING and _is_finite(following):
             return Gap(i + 1, i + 1)
+        if lemma(words[i]) in _REPORTING and following == "that" and _is_finite("".join(words[i + 2 : i + 3])):
+            return Gap(i + 2, i + 2)
+        if lemma(words[i]) == "make" and following == "sure" and i + 2 == end:
+            return Gap(end, end, "clause")
+        if person and lemma(words[i]) in _OBJECT_THEN_INFINITIVE and words[i + 1 : i + 3] == ["not", "to"]:
+            return Gap(i + 1, i + 1)
         if lemma(words[i]) == "do" and not person and _lacks_object(words, i, end):
             return _action(words, i, end)
+        if person and lemma(words[i]) == "tell" and following == "that":
+            return Gap(i + 1, i + 1)
     if (after := stranded(words)) is not None:
-        return Gap(after, after)
+        infinitive = after > 1 and words[after - 1] == "to" and lemma(words[after - 2]) in _NEED_A_VERB
+        return Gap(after, after, "action:VB" if infinitive and not person else None)
     for i in verbs:
         verb = lemma(words[i])
         if words[i + 1 : i + 2] == ["to"] and i + 2 in verbs:
@@ -107,6 +113,8 @@ def adjunct_gap(words: Sequence[str], kind: str) -> Gap:
         if last in _MOTION and "to" not in words[verbs[-1] :]:
             return Gap(end, end, "destination")
         return Gap(end, end)
+    if kind == "manner" and verbs and lemma(words[verbs[0]]) == "feel" and words[verbs[0] + 1 :][:1] == ["about"]:
+        return Gap(verbs[0] + 1, verbs[0] + 1, "adjective")
     if kind == "manner" and last in ("feel", "look", "seem", "sound", "taste", "smell", "be"):
         after = verbs[-1] + 1 if verbs else end
         if after == end or words[after] in lx.PREPOSITIONS:

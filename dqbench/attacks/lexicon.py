@@ -15,9 +15,7 @@ MODALS = word_set("can ca could will wo would shall should may might must 'll 'd
 AUXILIARIES = BE | DO | HAVE | MODALS
 NEGATIONS = word_set("not n't")
 WH_WORDS = word_set("who whom whose what which where when why how")
-DETERMINERS = word_set(
-    "a an the this that these those my your his her its our their some any every each no 's '"
-)
+DETERMINERS = word_set("a an the this that these those my your his her its our their some any every each no 's '")
 PRONOUNS = word_set(
     "i you he she it we they me him us them there everyone everybody everything someone somebody something "
     "anyone anybody anything nobody nothing himself herself itself themselves"
@@ -28,9 +26,7 @@ PREPOSITIONS = word_set(
     "between by despite during except for from in inside instead into near of on onto outside over regarding "
     "through throughout to toward towards under underneath upon via with within without"
 )
-SUBORDINATORS = word_set(
-    "when whenever while because if after before since until unless although according , as"
-)
+SUBORDINATORS = word_set("when whenever while because if after before since until unless although according , as")
 CONJUNCTIONS = word_set("and or but than so")
 ADVERBS = word_set(
     "also just still never always ever even now then already again first often once only almost not n't too "
@@ -46,7 +42,7 @@ FUNCTION_WORDS = frozenset().union(
     SUBORDINATORS,
     CONJUNCTIONS,
     ADVERBS,
-) | word_set("all both yes oh ok okay well hey")
+) | word_set("all both yes oh ok okay well hey whether mine yours hers ours theirs two three four five")
 
 # Verbs of computing that the dictionary lacks.
 _NEW_VERBS = word_set("uninstall reinstall reboot unmount download upload reconfigure recompile ssh google")
@@ -105,6 +101,8 @@ def inflect(verb: str, tag: str) -> str:
 
 
 def is_plural(noun: str) -> bool:
+    if noun in ("apps", "distros", "repos", "configs", "plugins"):
+        return True
     lemmas = _lemmas(noun).get("NOUN", (noun,))
     return noun == "people" or lemmas[0] != noun
 

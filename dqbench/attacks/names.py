@@ -32,8 +32,9 @@ _ROLES = word_set(
     "king lady leader machine man manager men minister mom mother mover mum narrator officer operator oven "
     "party passenger patient priest producer quartet radio receptionist saleslady salesman scientist "
     "secretary singer sister sisters speaker spokeswoman stranger student teacher together trainer tv user "
-    "vendor voice waiter waitress woman women worker all everyone everybody"
+    "vendor voice waiter waitress woman women worker all everyone everybody guru planner referee"
 )
+_TRADES = ("keeper", "maker", "ess", "ist", "ician", "man")
 # Nicknames that are not simply the start of the name, or that are also words.
 _NICKNAMES = {
     "phoebe": "pheebs phoebs pheebes pheeb",
@@ -72,7 +73,7 @@ def is_personal(label: str) -> bool:
         and bool(name_words(label))
         and not head.startswith(("the ", "a "))
         and "'s " not in head
-        and not _ROLES & set(words(head))
+        and not any(w in _ROLES or (w.endswith(_TRADES) and is_ordinary(w)) for w in words(head))
     )
 
 
@@ -82,7 +83,6 @@ def short_name(label: str) -> str:
     return " ".join(parts[:2]) if parts[0].lower().rstrip(".") in TITLES else parts[0]
 
 
-@lru_cache(maxsize=2**16)
 def is_form(word: str, name: str) -> bool:
     """Are these normalised words the same name, as "rach", "rachels" and "rachel" are?"""
     if _FULL_NAME.get(word, word) == _FULL_NAME.get(name, name):

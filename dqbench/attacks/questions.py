@@ -40,6 +40,7 @@ _ADJUNCTS = {"where": "place", "when": "time", "why": "reason", "how": "manner"}
 _DEGREES = {"long": "duration", "far": "distance", "old": "age", "often": "frequency", "much": "amount"}
 # These fit after "the problem is", but not in place of "what problem".
 _CLAUSAL = word_set("to-action clause question")
+_NO_SUBJECT = lx.ADVERBS | lx.PREPOSITIONS
 _SORTS = word_set("kind kinds type types sort sorts")
 
 
@@ -129,8 +130,12 @@ def _noun_end(words: Sequence[str]) -> int:
             if word in lx.HAVE and not following:
                 return max(i - 1, 0)
             # In "what Ann can do", Ann is the subject.
-            inverted = not verb_tags(following) and following not in lx.NEGATIONS
+            inverted = bool(following) and not verb_tags(following) and following not in _NO_SUBJECT
             return 0 if name_first and not inverted else i
+        if not i and "VB" in tags and following in ("a", "an", "me", "us", "him", "them"):
+            return 0
+        if i > 1 and word == "'s" and "of" not in words[:i] and not words[i - 1].islower():
+            return 0 if name_first else i - 1
         if tags & {"VBZ", "VBD"} and following not in lx.AUXILIARIES - {"'s"} and following != "of":
             next_is_verb = verb_tags(following) & {"VBZ", "VBD"} and "NOUN" not in classes(following)
             if "NOUN" not in classes(word) or not next_is_verb:

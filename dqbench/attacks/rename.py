@@ -48,9 +48,7 @@ class Rename:
         return replace(
             example,
             query=replace(example.query, question=swap(example.question), dialogue=dialogue),
-            answers=tuple(
-                _answer(answer, old.utterances[answer.utterance], swap) for answer in example.answers
-            ),
+            answers=tuple(_answer(answer, old.utterances[answer.utterance], swap) for answer in example.answers),
         )
 
     def skip_reason(self, example: Example) -> str:
@@ -68,7 +66,7 @@ class _Swap:
         edits = []
         for match in self.pattern.finditer(fold(text)):
             written, new = text[match.start() : match.end()], self.new[match[0]]
-            if written.islower() and lx.is_ordinary(written):
+            if written.islower() and _is_word(written, text[max(match.start() - 5, 0) : match.start()]):
                 continue
             if written.islower():
                 new = new.lower()
@@ -91,10 +89,20 @@ class _Swap:
         return start + sum(s for b, s in shifts if b <= start), end + sum(s for b, s in shifts if b <= end)
 
 
+def _is_word(written: str, before: str) -> bool:
+    """Is a name in lower case rather a word: "mark", or "robin" in "a robin"?"""
+    if lx.classes(written) == {"NOUN"}:
+        return bool(re.search(r"(?i)\b(?:an?|the) $", before))
+    return lx.is_ordinary(written)
+
+
 def _choose_names(example: Example, cast: Iterable[str], rng: random.Random) -> _Swap:
     text = f"{example.dialogue}\n{example.question}"
     written = dict.fromkeys(_WORD.findall(text))
     folded = fold(text)
+    # "Dan" is no nickname of Daniel's where a Dan speaks too.
+    taken = {name for speaker in example.dialogue.speakers for name, _ in _parts(speaker)}
+    capitals = [fold(word) for word in written if word[0].isupper() and fold(word) not in taken]
     lower_case = Spelling.of(example).lower_case
     spare = {True: strangers(example, rng, FIRST_NAMES), False: strangers(example, rng, SURNAMES)}
     new: dict[str, str] = {}
@@ -105,12 +113,12 @@ def _choose_names(example: Example, cast: Iterable[str], rng: random.Random) -> 
                 continue  # Nothing tells "silent" the person from "silent" the word.
             forms = [name] if name in folded and (speaks or name.capitalize() in written) else []
             if not lower_case and is_first:
-                forms += [fold(w) for w in written if w[0].isupper() and _is_nickname(fold(w), name)]
+                forms += [word for word in capitals if _is_nickname(word, name)]
             if forms and name not in new:
                 replacement = next(spare[is_first], None) or f"{rng.choice(FIRST_NAMES)}{len(new)}"
                 new = dict.fromkeys([name, *forms], replacement) | new
     for name, replacement in list(new.items()):
-        if f"{name}s" in folded and not lx.is_ordinary(f"{name}s"):
+        if f"{name}s" in capitals or (f"{name}s" in folded and not lx.is_ordinary(f"{name}s")):
             new.setdefault(f"{name}s", f"{replacement}s")  # "the Gellers", "Rachels room"
     choices = "|".join(map(re.escape, sorted(new, key=len, reverse=True))) or "(?!)"
     return _Swap(new, re.compile(rf"(?<!\w)(?:{choices})(?!\w|['’]t\b)"))
@@ -122,16 +130,13 @@ def _parts(person: str) -> tuple[tuple[str, bool], ...]:
     if not is_personal(person):
         return ()
     parts = fold(person).partition("(")[0].partition(" the ")[0].split()
-    names = [
-        (p, i == 0) for i, p in enumerate(parts) if p.rstrip(".") not in TITLES and len(p.rstrip(".")) > 1
-    ]
+    names = [(p, i == 0) for i, p in enumerate(parts) if p.rstrip(".") not in TITLES and len(p.rstrip(".")) > 1]
     return tuple((name, is_first) for name, is_first in names if name not in lx.FUNCTION_WORDS)
 
 
+@lru_cache(maxsize=2**18)
 def _is_nickname(word: str, name: str) -> bool:
     """A longer word is rather another name ("Rosselini"), unless it is a pet form ("Rossie")."""
-    if word[0] != name[0] and len(word) > 5:
-        return False
     longer = word.startswith(name) and word[len(name) :] not in ("", "ie", "y")
     return not longer and is_form(word, name)
 
@@ -152,9 +157,7 @@ def _knowledge(example: Example, swap: _Swap) -> Knowledge:
     old = example.dialogue.knowledge
     mentions = []
     for mention in old.mentions:
-        start, end = swap.span(
-            example.dialogue.utterances[mention.utterance].text, mention.start, mention.end
-        )
+        start, end = swap.span(example.dialogue.utterances[mention.utterance].text, mention.start, mention.end)
         mentions.append(replace(mention, start=start, end=end, entities=tuple(map(swap, mention.entities))))
     relations = tuple(replace(r, subject=swap(r.subject), object=swap(r.object)) for r in old.relations)
     return replace(old, mentions=tuple(mentions), relations=relations)

@@ -64,7 +64,7 @@ def _fronted(phrase: Phrase, rest: list[str]) -> Statement | None:
         return _as_subject(phrase, clause.predicate)
     if not clause.predicate:
         return _equation(phrase, clause) if clause.auxiliary[0] in lx.BE else None
-    words = clause.predicate
+    words = _mend_suggest(clause.predicate)
     gap: Gap | None
     if adverbial:
         gap = adjunct_gap(words, phrase.kind)
@@ -83,10 +83,23 @@ def _fronted(phrase: Phrase, rest: list[str]) -> Statement | None:
     return _around(phrase, [*clause.subject, *clause.auxiliary, *words[: gap.start]], words[gap.end :])
 
 
+def _mend_suggest(words: list[str]) -> list[str]:
+    """Molweni's common "suggests to use" and "suggests Ann to use" become "suggests using" and "advises"."""
+    if lx.lemma(words[0]) != "suggest":
+        return words
+    if words[1:2] == ["to"] and "VB" in lx.verb_tags("".join(words[2:3])):
+        return [words[0], lx.inflect(words[2], "VBG"), *words[3:]]
+    if words[2:3] == ["to"] and "VB" in lx.verb_tags("".join(words[3:4])):
+        return [lx.inflect("advise", min(lx.verb_tags(words[0]))), *words[1:]]
+    return words
+
+
 def _as_subject(phrase: Phrase, predicate: list[str]) -> Statement:
     happens = any(lx.lemma(word) == "happen" for word in predicate[:4]) or predicate[1:3] == ["going", "on"]
     if phrase.kind == "thing" and happens:
         phrase = Phrase("event")
+    elif phrase.kind == "thing" and "done" in predicate[:4]:
+        phrase = Phrase("deed")
     if predicate[0] in ("are", "were") and not phrase.after and phrase.kind in ("person", "thing"):
         phrase = Phrase({"person": "people", "thing": "things"}[phrase.kind], plural=True)
     return _around(phrase, [], agree(predicate, plural=phrase.plural))
@@ -102,9 +115,7 @@ def _equation(phrase: Phrase, clause: Clause) -> Statement:
     end = main_end(words)
     if phrase.kind in _ADVERBIAL:
         # "Why is Ann at home?": the subject ends where a preposition other than "of" begins.
-        places = (
-            i for i in range(1, end) if words[i] in lx.PREPOSITIONS - {"of"} | {"a", "an", "here", "there"}
-        )
+        places = (i for i in range(1, end) if words[i] in lx.PREPOSITIONS - {"of"} | {"a", "an", "here", "there"})
         split = next(places, end if phrase.kind != "reason" or end == 1 else end - 1)
         kind = "adjective" if phrase.kind == "manner" else phrase.kind
         if kind in ("reason", "time"):

@@ -59,8 +59,7 @@ def _malformed(original: Example, attacked: Example) -> str | None:
     knowledge = attacked.dialogue.knowledge
     known = range(len(utterances))
     if not all(
-        m.utterance in known and 0 <= m.start < m.end <= len(utterances[m.utterance].text)
-        for m in knowledge.mentions
+        m.utterance in known and 0 <= m.start < m.end <= len(utterances[m.utterance].text) for m in knowledge.mentions
     ) or not all(link.source in known and link.target in known for link in knowledge.links):
         return "mentions and links must lie within the dialogue. Remap their offsets."
     return None
@@ -72,10 +71,7 @@ def _lost_gold(original: Example, attacked: Example) -> str | None:
     kept = _kept(attacked)
     for old, new in zip(original.answers, attacked.answers, strict=True):
         turn = attacked.dialogue.utterances[kept[old.utterance]]
-        if (
-            new.utterance != kept[old.utterance]
-            or turn.find(new.text, new.start, speaker=new.speaker) is None
-        ):
+        if new.utterance != kept[old.utterance] or turn.find(new.text, new.start, speaker=new.speaker) is None:
             return f"gold positions must select the gold, but miss {new.text!r}. {_USE_INSERT}"
     return None
 
@@ -91,9 +87,7 @@ def _rewritten(original: Example, attacked: Example) -> str | None:
     old, new = original.dialogue.knowledge, attacked.dialogue.knowledge
     mentions = {replace(m, utterance=kept[m.utterance]) for m in old.mentions}
     links = {replace(link, source=kept[link.source], target=kept[link.target]) for link in old.links}
-    if not (
-        mentions <= set(new.mentions) and links <= set(new.links) and {*old.relations} <= {*new.relations}
-    ):
+    if not (mentions <= set(new.mentions) and links <= set(new.links) and {*old.relations} <= {*new.relations}):
         return f"the dialogue's knowledge must follow its utterances. {_USE_INSERT}"
     return None
 

@@ -25,13 +25,15 @@ ATTACKS = {
     "rename": ("rename", {}),
 }
 SEED = 0
+# Take a new sample after changing the rules, so that they are not judged on what prompted the change.
+SAMPLE_SEED = 1
 SAMPLE_SIZE = 100
 
 
 def sample(attacked: Attacked) -> dict[str, str]:
     """Question id -> statement."""
     statements = {e.id: e.dialogue.utterances[e.inserted[0]].text for e in attacked.data.examples if e.inserted}
-    return {key: statements[key] for key in random.Random(SEED).sample(sorted(statements), SAMPLE_SIZE)}
+    return {key: statements[key] for key in random.Random(SAMPLE_SEED).sample(sorted(statements), SAMPLE_SIZE)}
 
 
 def report_grammar(name: str, statements: dict[str, str], *, show: bool) -> None:

@@ -44,6 +44,11 @@ CASES = [
     ("What color is the van?", "the van is <colour>"),
     ("Which port is open?", "the <modifier> port is open"),
     ("What Ann can't find ?", "Ann ca n't find <thing>"),
+    ("What does it look like?", "it looks like <thing>"),
+    ("What does Ann think it is?", "Ann thinks it is <thing>"),
+    ("What need to check ?", "<thing> needs to be checked"),
+    ("What does Ann want use ?", "Ann wants to use <thing>"),
+    ("What happened when Ann try it ?", "<event> happened when Ann tried it"),
     ("Where is the van?", "the van is <place>"),
     ("Where did Ann go?", "Ann went <destination>"),
     ("When will Ann leave?", "Ann will leave <time>"),
@@ -66,7 +71,9 @@ def test_a_question_becomes_a_statement(question, expected):
     assert next(Fillers().draw(statement.kind, example("Hi."), random.Random(0), outsiders=False))
 
 
-@pytest.mark.parametrize("question", ["Is it late?", "What?", "What about Ann?", "Why not?", "?", "Who"])
+@pytest.mark.parametrize(
+    "question", ["Is it late?", "What?", "What about Ann?", "Why not?", "?", "Who", "What does it means is?"]
+)
 def test_other_questions_are_not_turned(question):
     assert turn(question) is None
 

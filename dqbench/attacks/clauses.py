@@ -31,6 +31,8 @@ def read_clause(words: list[str], *, may_be_subject: bool) -> Clause | None:
     first = words[start]
     if first == "to":
         return Clause(["you"], ["can"], words[start + 1 :])
+    if first in lx.CONJUNCTIONS | lx.SUBORDINATORS:
+        return None
     if first not in lx.AUXILIARIES:
         if may_be_subject and (verb_tags(first) & {"VB", "VBZ", "VBD"} or _looks_past(first)):
             return Clause([], [], words)
@@ -56,6 +58,8 @@ def read_clause(words: list[str], *, may_be_subject: bool) -> Clause | None:
     if verb is None:
         return as_subject if first in lx.HAVE or _is_object(rest) else None
     subject, predicate = _split(rest, verb)
+    if subject[0] in lx.PREPOSITIONS or (len(subject) > 2 and subject[-2] in lx.DO):
+        return None
     if auxiliary[0] in lx.DO:
         return _without_do(subject, auxiliary, predicate)
     return Clause(subject, auxiliary, predicate)
@@ -114,7 +118,7 @@ def _verb_index(words: Sequence[str], tags: set[str]) -> int | None:
         word, previous = words[i], words[i - 1]
         if not verb_tags(word) & tags or previous.lower() in _NOT_A_HEAD:
             continue
-        if word in ("be", "being"):
+        if word in ("be", "being") or (word in ("look", "sound", "feel") and "like" in words[i + 1 : i + 2]):
             return i
         following = words[i + 1] if i + 1 < len(words) else ""
         # In "the power button do", "button" still belongs to the subject.
@@ -136,7 +140,7 @@ def _split(words: list[str], verb: int) -> tuple[list[str], list[str]]:
 
 
 def _without_do(subject: list[str], auxiliary: list[str], predicate: list[str]) -> Clause:
-    if len(subject) > 1 and subject[-1] in lx.MODALS | (lx.BE - {"'s"}):
+    if len(subject) > 1 and subject[-1] in lx.MODALS | (lx.BE - {"'s"}) | lx.DO:
         return Clause(subject[:-1], subject[-1:], predicate)
     do = auxiliary[0]
     if do != "did" and len(subject) == 1:
@@ -158,7 +162,7 @@ def _without_do(subject: list[str], auxiliary: list[str], predicate: list[str]) 
 def _after_be(auxiliary: list[str], words: list[str], *, contracted: bool) -> Clause:
     # A relative or subordinate clause has verbs of its own: "is the man who is singing".
     stops = _RELATIVES | lx.SUBORDINATORS | (lx.AUXILIARIES - {"'s"})
-    limit = next((i for i in range(1, len(words)) if words[i] in stops), len(words))
+    limit = next((i for i in range(1, len(words)) if words[i] in stops and words[i - 1] != "to"), len(words))
     verb = _verb_index(words[:limit], {"VBG", "VBN"})
     described = words[0] in ("the", "a", "an") or "'s" in words[: verb or limit]
     if verb and not (described and _ends_description(words[:verb])):
@@ -175,6 +179,9 @@ def _after_be(auxiliary: list[str], words: list[str], *, contracted: bool) -> Cl
         return _without_do(words[:1], ["does", *auxiliary[1:]], words[1:])
     whole = limit == len(words) or words[limit] in lx.SUBORDINATORS
     stranded = whole and words[limit - 1] in lx.PREPOSITIONS | {"like"}
+    for i in range(1, limit - 1):
+        if words[i : i + 2] == ["about", "to"] or (words[i] == "with" and words[i + 1] in lx.PREPOSITIONS):
+            return Clause(words[:i], auxiliary, words[i:])
     for i in range(1, limit):
         if words[i - 1] in _NOT_A_HEAD:
             continue

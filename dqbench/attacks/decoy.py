@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from dqbench.attacks import lexicon as lx
 from dqbench.attacks.names import TITLES, is_form, is_personal, name_words, strangers
+from dqbench.attacks.repairs import GAP
 from dqbench.attacks.statements import Statement
 from dqbench.dialogue import Example
 
@@ -13,18 +14,17 @@ _NOUNS = sorted(lx.word_set("tractor greenhouse telescope canoe trombone lightho
 _OTHER_SUBJECTS = lx.word_set("i you he she we they")
 # Swapping one of these would not change what the statement is about.
 _VAGUE = lx.word_set("thing things kind type sort way time one scene person name reason opinion dialogue")
-_GAP = "\0"
 
 
 def redirect(statement: Statement, example: Example, rng: random.Random) -> Statement | None:
     """Swap every person for a stranger or, if none is named, one noun. None if there is nothing to swap."""
-    words = [*statement.before, _GAP, *statement.after]
+    words = [*statement.before, GAP, *statement.after]
     swapped = _swap_people(words, example, strangers(example, rng))
     if swapped == words:
         swapped = _swap_noun(words, strangers(example, rng, _NOUNS))
     if swapped == words:
         return None
-    gap = swapped.index(_GAP)
+    gap = swapped.index(GAP)
     return replace(statement, before=tuple(swapped[:gap]), after=tuple(swapped[gap + 1 :]))
 
 

@@ -13,11 +13,14 @@ _OBJECT_THEN_INFINITIVE = word_set("ask tell convince invite persuade force allo
 _TAKE_AN_INFINITIVE = word_set(
     "want try need go have like love hate plan decide agree refuse offer promise start begin forget hope "
     "attempt suppose seem pretend prefer intend manage fail expect wish choose mean continue threaten claim "
-    "suggest recommend advise ask tell say learn"
+    "suggest recommend advise ask tell say learn will"
 )
 _INTRANSITIVE = word_set("go come arrive talk sit stand walk live sleep look listen wait happen be complain laugh")
 _MOTION = word_set("go come move travel fly head return send take bring drive")
-_TAKE_TWO_OBJECTS = word_set("call name title give tell ask offer show hand serve consider teach send")
+_TAKE_TWO_OBJECTS = word_set(
+    "call name title give tell ask offer show hand serve consider teach send "
+    "buy bring lend owe get make promise pay throw cook suggest recommend"
+)
 _NEED_A_VERB = word_set("want try need have ask tell suppose plan decide advise suggest")
 _TIMES = word_set("last next every")
 
@@ -65,9 +68,9 @@ def object_gap(words: Sequence[str], *, person: bool) -> Gap | None:
     verbs = [i for i in range(end) if _is_verb(words, i)]
     for i in verbs:
         following = words[i + 1] if i + 1 < end else ""
-        if lemma(words[i]) in _REPORTING and _is_finite(following):
+        if lemma(words[i]) in _REPORTING and _is_finite(words[i + 1 : end]):
             return Gap(i + 1, i + 1)
-        if lemma(words[i]) in _REPORTING and following == "that" and _is_finite("".join(words[i + 2 : i + 3])):
+        if lemma(words[i]) in _REPORTING and following == "that" and _is_finite(words[i + 2 : end]):
             return Gap(i + 2, i + 2)
         if lemma(words[i]) == "make" and following == "sure" and i + 2 == end:
             return Gap(end, end, "clause")
@@ -93,11 +96,15 @@ def object_gap(words: Sequence[str], *, person: bool) -> Gap | None:
             return Gap(after, after, None if person else _speech(verb, last=after == end))
     if not verbs:
         return None
+    if words[end - 1] in lx.BE | {"be"}:
+        return Gap(end, end)
     # Every verb has an object, so one of them takes two: "gives Ann _ for her birthday".
     after = next((i for i in range(verbs[-1] + 2, end) if words[i] in lx.PREPOSITIONS), end)
     verb = lemma(words[verbs[-1]])
-    if person and len(verbs) == 1:
+    if person and len(verbs) == 1 and verb in _TAKE_TWO_OBJECTS | {"see", "find", "make", "think"}:
         return Gap(verbs[0] + 1, verbs[0] + 1)
+    if verb not in _TAKE_TWO_OBJECTS or person:
+        return None
     kind = "name" if verb in ("call", "name") else _speech(verb, last=False)
     return Gap(after, after, None if person else kind)
 
@@ -131,9 +138,11 @@ def is_complete_passive(words: Sequence[str]) -> bool:
     return stranded(words) is None and list(words[1:2]) != ["to"]
 
 
-def _is_finite(word: str) -> bool:
-    only_verb = classes(word) == {"VERB"} and bool(verb_tags(word) & {"VBZ", "VBD"})
-    return only_verb or word in lx.AUXILIARIES or word == "be"
+def _is_finite(words: Sequence[str]) -> bool:
+    """Do `words` begin with a verb that needs a subject?"""
+    word, following = [*words, "", ""][:2]
+    as_verb = classes(word) == {"VERB"} or following in lx.DETERMINERS | lx.PRONOUNS | {"to"}
+    return (as_verb and bool(verb_tags(word) & {"VBZ", "VBD"})) or word in lx.AUXILIARIES or word == "be"
 
 
 def _is_verb(words: Sequence[str], i: int) -> bool:
@@ -142,7 +151,7 @@ def _is_verb(words: Sequence[str], i: int) -> bool:
     if all(map(lx.is_adverb, words[:i])):
         return True
     previous = words[i - 1]
-    if previous == "to":
+    if previous == "to" or (lemma(previous) == "want" and i + 1 == len(words)):
         return "VB" in verb_tags(words[i])
     if previous in lx.DETERMINERS - {"her", "that", "'s"}:
         return False
@@ -160,7 +169,7 @@ def _lacks_object(words: Sequence[str], i: int, end: int) -> bool:
         return True
     if words[i] in lx.NEGATIONS:
         return False
-    return words[i] in lx.PREPOSITIONS | _TIMES or lx.is_adverb(words[i])
+    return words[i] in lx.PREPOSITIONS | _TIMES | {"but", "using"} or lx.is_adverb(words[i])
 
 
 def _action(words: Sequence[str], i: int, end: int) -> Gap:

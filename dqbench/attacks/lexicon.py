@@ -30,7 +30,7 @@ SUBORDINATORS = word_set("when whenever while because if after before since unti
 CONJUNCTIONS = word_set("and or but than so")
 ADVERBS = word_set(
     "also just still never always ever even now then already again first often once only almost not n't too "
-    "here today tonight yesterday tomorrow earlier later twice anymore"
+    "here today tonight yesterday tomorrow earlier later twice anymore together straight"
 )
 FUNCTION_WORDS = frozenset().union(
     AUXILIARIES,

@@ -24,7 +24,7 @@ SURNAMES = sorted(
         "Osborne Patel Prescott Quintero Radcliffe Romano Salazar Sorensen Thackeray Ueda Whitaker Yilmaz"
     )
 )
-TITLES = word_set("mr mrs ms miss dr prof professor aunt uncle nurse dean sir jr sr")
+TITLES = word_set("mr mrs ms miss dr prof professor aunt uncle nurse dean sir jr sr fake young little old big fat")
 _ROLES = word_set(
     "actor agent announcer artist assistant attendant barber both boy boys caller clerk commercial conductor "
     "customer dad date director doctor driver employee father fireman friend friends gang girl girls "
@@ -34,7 +34,7 @@ _ROLES = word_set(
     "secretary singer sister sisters speaker spokeswoman stranger student teacher together trainer tv user "
     "vendor voice waiter waitress woman women worker all everyone everybody guru planner referee"
 )
-_TRADES = ("keeper", "maker", "ess", "ist", "ician", "man")
+_TRADES = ("keeper", "maker", "ess", "ist", "ician", "man", "ment", "tion")
 # Nicknames that are not simply the start of the name, or that are also words.
 _NICKNAMES = {
     "phoebe": "pheebs phoebs pheebes pheeb",

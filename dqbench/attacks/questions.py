@@ -134,6 +134,8 @@ def _noun_end(words: Sequence[str]) -> int:
             return 0 if name_first and not inverted else i
         if not i and "VB" in tags and following in ("a", "an", "me", "us", "him", "them"):
             return 0
+        if not i and word in ("need", "seem", "start") and following == "to":
+            return 0
         if i > 1 and word == "'s" and "of" not in words[:i] and not words[i - 1].islower():
             return 0 if name_first else i - 1
         if tags & {"VBZ", "VBD"} and following not in lx.AUXILIARIES - {"'s"} and following != "of":

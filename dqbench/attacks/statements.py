@@ -7,6 +7,7 @@ from dqbench.attacks import lexicon as lx
 from dqbench.attacks.clauses import Clause, agree, read_clause
 from dqbench.attacks.gaps import Gap, adjunct_gap, is_complete_passive, main_end, object_gap, stranded
 from dqbench.attacks.questions import Phrase, noun_kind, read_phrase, tidy
+from dqbench.attacks.repairs import GAP, is_garbled, mend, mend_need, mend_suggest
 from dqbench.attacks.spelling import tokens
 
 _ADVERBIAL = lx.word_set("place time reason manner duration distance frequency degree age clock day")
@@ -27,7 +28,15 @@ class Statement:
 
 def turn(question: str, names: Collection[str] = ()) -> Statement | None:
     """None if the rules do not cover the question. `names` are the lower-cased words of speakers' names."""
-    words = tidy(question, names)
+    draft = _draft(tidy(question, names))
+    if draft is None:
+        return None
+    words = mend([*draft.before, GAP, *draft.after], names)
+    gap = words.index(GAP)
+    return None if is_garbled(words) else Statement(tuple(words[:gap]), draft.kind, tuple(words[gap + 1 :]))
+
+
+def _draft(words: list[str]) -> Statement | None:
     asking = [i for i, word in enumerate(words) if word.lower() in lx.WH_WORDS]
     if not asking or len(words) > _LONGEST:
         return None
@@ -35,6 +44,8 @@ def turn(question: str, names: Collection[str] = ()) -> Statement | None:
     if words[0] == "when" and len(asking) > 1 and words[1] not in lx.AUXILIARIES:
         start = asking[1]
     lead, (phrase, rest) = words[:start], read_phrase(words[start:])
+    if {"and", "or", "that", "as"} & set(phrase.after[-1:]) or lx.PRONOUNS & set(phrase.after[:1]):
+        return None
     if not lead:
         return _fronted(phrase, rest)
     if len(lead) == 1 and lead[0] in lx.PREPOSITIONS:
@@ -64,7 +75,7 @@ def _fronted(phrase: Phrase, rest: list[str]) -> Statement | None:
         return _as_subject(phrase, clause.predicate)
     if not clause.predicate:
         return _equation(phrase, clause) if clause.auxiliary[0] in lx.BE else None
-    words = _mend_suggest(clause.predicate)
+    words = mend_suggest(clause.predicate)
     gap: Gap | None
     if adverbial:
         gap = adjunct_gap(words, phrase.kind)
@@ -80,18 +91,8 @@ def _fronted(phrase: Phrase, rest: list[str]) -> Statement | None:
         phrase = Phrase(gap.kind)
     elif gap.end > gap.start:
         gap = Gap(gap.end, gap.end)
+    phrase = _as_many(phrase, words[gap.end :])
     return _around(phrase, [*clause.subject, *clause.auxiliary, *words[: gap.start]], words[gap.end :])
-
-
-def _mend_suggest(words: list[str]) -> list[str]:
-    """Molweni's common "suggests to use" and "suggests Ann to use" become "suggests using" and "advises"."""
-    if lx.lemma(words[0]) != "suggest":
-        return words
-    if words[1:2] == ["to"] and "VB" in lx.verb_tags("".join(words[2:3])):
-        return [words[0], lx.inflect(words[2], "VBG"), *words[3:]]
-    if words[2:3] == ["to"] and "VB" in lx.verb_tags("".join(words[3:4])):
-        return [lx.inflect("advise", min(lx.verb_tags(words[0]))), *words[1:]]
-    return words
 
 
 def _as_subject(phrase: Phrase, predicate: list[str]) -> Statement:
@@ -100,9 +101,17 @@ def _as_subject(phrase: Phrase, predicate: list[str]) -> Statement:
         phrase = Phrase("event")
     elif phrase.kind == "thing" and "done" in predicate[:4]:
         phrase = Phrase("deed")
-    if predicate[0] in ("are", "were") and not phrase.after and phrase.kind in ("person", "thing"):
-        phrase = Phrase({"person": "people", "thing": "things"}[phrase.kind], plural=True)
-    return _around(phrase, [], agree(predicate, plural=phrase.plural))
+    phrase = _as_many(phrase, predicate)
+    return _around(
+        phrase, [], agree(predicate if phrase.kind == "person" else mend_need(predicate), plural=phrase.plural)
+    )
+
+
+def _as_many(phrase: Phrase, predicate: Sequence[str]) -> Phrase:
+    """The subject of "are" needs a plural filler."""
+    if predicate and predicate[0] in ("are", "were") and not phrase.after and phrase.kind in ("person", "thing"):
+        return Phrase({"person": "people", "thing": "things"}[phrase.kind], plural=True)
+    return phrase
 
 
 def _equation(phrase: Phrase, clause: Clause) -> Statement:
@@ -138,6 +147,8 @@ def _without_verb(phrase: Phrase, clause: Clause) -> Statement | None:
         return None
     if clause.predicate[-1] in ("sure", "confused", "curious", "happy", "worried", "concerned"):
         return _around(phrase, [*clause.subject, *clause.auxiliary, *clause.predicate, "about"], [])
+    if phrase.kind == "modifier" or "VBG" in lx.verb_tags(clause.predicate[0]):
+        return None
     return _equation(phrase, Clause([*clause.subject, *clause.predicate], clause.auxiliary, []))
 
 

@@ -9,8 +9,10 @@ from dqbench.data.audit import audit
 from dqbench.dialogue import Answer, Dialogue, Example, Knowledge, Prediction, Query, Utterance
 from dqbench.errors import AdapterError, UserError
 from dqbench.reports.display import show
+from dqbench.runs.comparison import Comparison, compare
 from dqbench.runs.evaluation import evaluate
 from dqbench.runs.predictions import score
+from dqbench.runs.robustness import AttackResult, attack
 from dqbench.runs.store import Run, load_run
 from dqbench.runs.trials import ask, check
 
@@ -21,6 +23,8 @@ __all__ = [
     "Adapter",
     "AdapterError",
     "Answer",
+    "AttackResult",
+    "Comparison",
     "Dataset",
     "Dialogue",
     "Example",
@@ -31,8 +35,10 @@ __all__ = [
     "UserError",
     "Utterance",
     "ask",
+    "attack",
     "audit",
     "check",
+    "compare",
     "evaluate",
     "load_dataset",
     "load_run",

@@ -5,7 +5,7 @@ import traceback
 
 import typer
 
-from dqbench.cli import data, scores, training
+from dqbench.cli import data, demo, robustness, scores, training
 from dqbench.console import notice
 from dqbench.errors import AdapterError, UserError
 
@@ -16,8 +16,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(demo.demo)
 app.command("eval")(scores.evaluate)
 app.command()(scores.score)
+app.command()(robustness.attack)
+app.command()(robustness.compare)
 app.command()(scores.ask)
 app.command()(scores.check)
 app.command()(training.train)

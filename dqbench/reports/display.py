@@ -2,8 +2,11 @@
 
 from rich.console import Console
 
+from dqbench.reports.differences import attack_tables, comparison_tables
 from dqbench.reports.terminal import run_tables
 from dqbench.reports.widgets import plain
+from dqbench.runs.comparison import Comparison
+from dqbench.runs.robustness import AttackResult
 from dqbench.runs.store import Run
 
 
@@ -17,7 +20,15 @@ def say(*lines: str) -> None:
         stdout().print(plain(line), soft_wrap=True)
 
 
-def show(result: Run) -> None:
+def show(result: Run | Comparison | AttackResult) -> None:
     """Print the tables that the command line prints for this result."""
-    stdout().print(run_tables(result))
-    say(result.signature, f"Saved in {result.path}")
+    if isinstance(result, Run):
+        stdout().print(run_tables(result))
+        say(result.signature, f"Saved in {result.path}")
+    elif isinstance(result, Comparison):
+        say(result.signature)
+        stdout().print(comparison_tables(result))
+    else:
+        stdout().print(attack_tables(result))
+        labels = {"signature": "", "run": "Saved in ", "export": "Exported to "}
+        say(*(label + result.results[key] for key, label in labels.items() if key in result.results))

@@ -10,11 +10,11 @@ from dqbench.adapters import Model, ModelRequest, load_model
 from dqbench.console import notice, progress, warn
 from dqbench.data import Dataset, load_dataset
 from dqbench.data.catalog import training_examples
-from dqbench.dialogue import Example, Prediction
+from dqbench.dialogue import Example
 from dqbench.errors import choose
 from dqbench.files import PathLike
 from dqbench.runs.store import Run, RunWriter, describe, writing
-from dqbench.scoring import PROTOCOLS, score_row
+from dqbench.scoring import PROTOCOLS, Row, score_row
 
 # Questions per call of predict(). The first call is small, so that a fault or an estimate comes soon.
 _FIRST_CALL, _LARGEST_CALL = 16, 256
@@ -64,9 +64,10 @@ def run_model(
     protocol: str,
     out: PathLike | None,
     overwrite: bool,
-    known: Mapping[str, Prediction] | None = None,
+    known: Mapping[str, Row] | None = None,
+    resume_with: Path | None = None,
 ) -> Run:
-    """Ask what is neither saved in `out` nor `known`, and finish the run."""
+    """Ask what is neither saved in `out` nor `known`. If stopped, advise `--out resume_with`, or the run's folder."""
     about = {"name": model.name, "options": dict(model.options), "details": model.details}
     with writing(out, describe(about | {"identity": model.identity}, data, protocol), data, overwrite) as writer:
         if writer.finished:
@@ -74,12 +75,11 @@ def run_model(
             return writer.finished
         if writer.saved:
             notice(f"Resuming: {len(writer.saved):,} of {len(data):,} answers are already saved.")
-        given = [e for e in data.examples if e.id in (known or {}) and e.id not in writer.saved]
-        writer.add([score_row(e, (known or {})[e.id], protocol) for e in given])
+        writer.add([row for row in (known or {}).values() if row.id not in writer.saved])
         try:
             _ask(model, data, protocol, writer)
         except BaseException:
-            _explain_stop(writer.folder, len(writer.saved), len(data))
+            _explain_stop(resume_with or writer.folder, len(writer.saved), len(data))
             raise
         return writer.finish()
 

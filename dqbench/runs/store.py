@@ -24,8 +24,15 @@ SUMMARY, PREDICTIONS, DATA = "run.json", "predictions.jsonl", "data.jsonl"
 _LIBRARIES = ("dialogue-qa-bench", "numpy", "scipy", "tokenizers", "torch", "transformers")
 
 
+class Displayed:
+    """A result that a notebook shows as the command line's tables."""
+
+    def _ipython_display_(self) -> None:
+        plugins.imported("dqbench:show")(self)
+
+
 @dataclass(frozen=True, repr=False)
-class Run:
+class Run(Displayed):
     """A finished run. `record` is the content of its `run.json`."""
 
     path: Path
@@ -88,9 +95,6 @@ class Run:
     def __repr__(self) -> str:
         scores = ", ".join(f"{metric.upper()} {value:.1f}" for metric, value in self.metrics.items())
         return f"<Run {self.name}: {scores}; {self.signature}>"
-
-    def _ipython_display_(self) -> None:
-        plugins.imported("dqbench:show")(self)
 
 
 def load_run(run: "PathLike | Run") -> Run:

@@ -146,7 +146,9 @@ class Job:
         except UserError as error:
             raise UserError(f"{error} Kept: {self.folder}") if self.best else error from None
         assert self.best is not None
-        done = store.update(self.best, {"finished": True, "last_losses": effort.losses})
+        done = store.update(
+            self.best, {"finished": True, "last_losses": effort.losses, "seconds_per_step": effort.seconds_per_step}
+        )
         shutil.rmtree(self.folder / _STATE)
         return done
 

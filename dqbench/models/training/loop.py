@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+import statistics
 import time
 import warnings
 from collections.abc import Callable, Sequence, Sized
@@ -39,11 +40,15 @@ class Task:
 
 @dataclass
 class Effort:
-    """What this process did, validation and saving aside."""
+    """The last mean of each loss term, and each step's time, validation and saving aside."""
 
-    tokens: int = 0
-    seconds: float = 0.0
     losses: dict[str, float] = field(default_factory=dict)
+    seconds: list[float] = field(default_factory=list)
+
+    @property
+    def seconds_per_step(self) -> float:
+        """The first step also compiles kernels and allocates the optimiser, so it is left out."""
+        return statistics.fmean(self.seconds[1:] or self.seconds)
 
 
 def fit(model: nn.Module, task: Task, settings: Settings, runtime: Runtime, seed: int, folder: Path) -> Effort:
@@ -102,16 +107,13 @@ class _Monitor(TrainerCallback):  # type: ignore[misc]
         self.pending: list[dict[str, Tensor]] = []
         self.saved_at = self.began = time.monotonic()
 
-    def on_step_begin(self, *_: Any, **__: Any) -> None:
-        self.began = time.monotonic()
-
     def on_step_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
         step = state.global_step
         milestone = step in self.validation_steps
         if milestone or step % _STEPS_BETWEEN_LOGS == 0:
             self._report(step)
             control.should_save = milestone or time.monotonic() - self.saved_at > _SECONDS_BETWEEN_SAVES
-        self.effort.seconds += time.monotonic() - self.began
+        self.effort.seconds.append(time.monotonic() - self.began)
         if control.should_save:
             if not all(parameter.isfinite().all() for parameter in model.parameters()):
                 raise _diverged("weights", step)
@@ -119,6 +121,10 @@ class _Monitor(TrainerCallback):  # type: ignore[misc]
                 self.task.validate(step)
             self.saved_at = time.monotonic()
             control.should_save = step < self.task.steps
+        self.began = time.monotonic()
+
+    def on_save(self, *_: Any, **__: Any) -> None:
+        self.began = time.monotonic()
 
     def _report(self, step: int) -> None:
         means = {name: torch.stack([terms[name] for terms in self.pending]).mean().item() for name in self.pending[0]}
@@ -133,7 +139,6 @@ class _Monitor(TrainerCallback):  # type: ignore[misc]
 class _Trainer(Trainer):  # type: ignore[misc]
     def __init__(self, model: nn.Module, arguments: Any, task: Task, monitor: _Monitor, optimizer: Any) -> None:
         def collate(items: list[Sized]) -> dict[str, Any]:
-            monitor.effort.tokens += sum(map(len, items))
             return {"batch": task.collate(items)}
 
         super().__init__(model, arguments, collate, task.items, callbacks=[monitor], optimizers=(optimizer, None))

@@ -1,0 +1,107 @@
+"""Run the CUDA tests, then measure each model's training and inference speed and peak memory.
+
+    python benchmarks/gpu_check.py --out gpu.json
+
+It needs no network and no data: the backbones have BERT's base and large shapes with random weights, and the text
+is the sample's longest dialogue. `--device cpu --sizes tiny` rehearses it without a GPU.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import torch
+from transformers import AutoModelForQuestionAnswering, BertConfig, BertTokenizer
+
+import dqbench
+from dqbench import plugins
+from dqbench.adapters.lookup import REFERENCE
+from dqbench.models.trained import TrainedReader, snapshot
+from dqbench.models.training.examples import training_windows
+from dqbench.models.training.loop import Task, fit
+from dqbench.models.training.settings import make_recipe
+from dqbench.spans.attention import implementation
+from dqbench.spans.runtime import choose_runtime
+from dqbench.spans.windows import Featuriser, Layout
+
+SIZES = {"tiny": (32, 3, 2), "base": (768, 12, 12), "large": (1024, 24, 16)}  # width, layers, heads
+
+
+def peak_gib(device):
+    """The peak since the last call."""
+    if device.type != "cuda":
+        return None
+    peak = torch.cuda.max_memory_allocated(device) / 2**30
+    torch.cuda.reset_peak_memory_stats(device)
+    return round(peak, 2)
+
+
+def measure(name, size, examples, tokenizer, runtime, args):
+    architecture = plugins.imported(REFERENCE[name])
+    recipe = make_recipe(name, architecture, "paper", "demo", 0, {"batch_size": args.batch_size})
+    settings, (width, layers, heads) = recipe.settings, SIZES[size]
+    config = BertConfig(
+        hidden_size=width, num_hidden_layers=layers, num_attention_heads=heads, intermediate_size=4 * width
+    )
+    backbone = AutoModelForQuestionAnswering.from_config(config, attn_implementation=implementation(config))
+    model = architecture(backbone, recipe.options, settings)
+    model.freeze()
+    featuriser = Featuriser(tokenizer, 512, Layout(settings.layout == "dialogue-first", settings.separators))
+    examples = (examples * args.steps * args.batch_size)[: args.steps * args.batch_size]
+    windows = training_windows(examples, featuriser, settings, 0, len(examples))
+    task = Task(f"{name}, {size}", windows, partial(model.collate, featuriser=featuriser), args.steps)
+    peak_gib(runtime.device)
+    with tempfile.TemporaryDirectory() as folder:
+        effort = fit(model, task, settings, runtime, 0, Path(folder))
+    result = {
+        "model": name,
+        "size": size,
+        "training_tokens_per_second": round(sum(map(len, windows)) / args.steps / effort.seconds_per_step),
+        "training_peak_gib": peak_gib(runtime.device),
+    }
+    reader = TrainedReader(snapshot(model.cpu()), featuriser, runtime)
+    queries = [example.query for example in examples]
+    reader.predict(queries[:64])
+    peak_gib(runtime.device)
+    began = time.perf_counter()
+    reader.predict(queries)
+    speed = round(len(queries) / (time.perf_counter() - began), 1)
+    return result | {"questions_per_second": speed, "inference_peak_gib": peak_gib(runtime.device)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=["base", "large"])
+    parser.add_argument("--models", nargs="+", choices=REFERENCE, default=list(REFERENCE))
+    parser.add_argument("--steps", type=int, default=30)
+    parser.add_argument("--batch-size", type=int, default=8)
+    parser.add_argument("--out", type=Path, help="write the results here, as JSON")
+    args = parser.parse_args()
+    try:
+        runtime = choose_runtime(args.device)
+    except dqbench.UserError as error:
+        parser.error(str(error))
+    if runtime.device.type == "cuda":
+        subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "cuda"], cwd=Path(__file__).parents[1], check=True)
+
+    data = dqbench.load_dataset("demo")
+    longest = max(data.dialogues, key=lambda dialogue: len(dialogue.utterances))
+    examples = [example for example in data.examples if example.dialogue is longest]
+    tokenizer = BertTokenizer().train_new_from_iterator(map(str, data.dialogues), 4000, show_progress=False)
+    report = {"hardware": runtime.hardware, "precision": runtime.precision, "torch": torch.__version__, "results": []}
+    for size in args.sizes:
+        for name in args.models:
+            report["results"].append(measure(name, size, examples, tokenizer, runtime, args))
+            print(json.dumps(report["results"][-1]), flush=True)
+            if args.out:
+                args.out.write_text(json.dumps(report, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+"""Everything that is reported of one paired difference."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dqbench.scoring import statistics
+from dqbench.scoring.statistics import Floats
+
+_TIE = 1e-9
+
+
+def paired_test(a: Floats, b: Floats, dialogues: Sequence[str], seed: int = 0) -> dict[str, Any]:
+    """`b` minus `a`, each [seeds, questions]. `dialogues` names each question's cluster."""
+    clusters = statistics.cluster_indexes(dialogues)
+    differences = b.mean(0) - a.mean(0)
+    plain, robust = statistics.plain(differences), statistics.difference(a, b, clusters)
+    return {
+        "n": len(differences),
+        "dialogues": int(clusters.max()) + 1,
+        "difference": float(differences.mean()),
+        "interval": robust.interval if robust else None,
+        "t": plain.t if plain else None,
+        "p_paired": plain.p if plain else None,
+        "p_clustered": robust.p if robust else None,
+        "p_permutation": statistics.permutation_p(differences, clusters, seed),
+        "detectable": robust.detectable if robust else None,
+        "wins": int((differences > _TIE).sum()),
+        "ties": int((abs(differences) <= _TIE).sum()),
+        "losses": int((differences < -_TIE).sum()),
+        **({} if robust else {"reason": statistics.TOO_FEW}),
+    }

@@ -14,8 +14,9 @@ class AdapterError(Exception):
 
 def unknown(kind: str, name: str, choices: Collection[str], hint: str = "") -> UserError:
     """The error for a name that is none of `choices`, with the nearest one."""
-    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
-    guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    spellings = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name.lower(), spellings, n=1)
+    guess = f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
     listing = f" Choose from: {', '.join(choices)}." if choices else " There are none to choose from."
     return UserError(f"Unknown {kind} {name!r}.{guess}{listing} {hint}".rstrip())
 

@@ -24,10 +24,10 @@ def locate(prediction: Prediction, dialogue: Dialogue) -> tuple[Prediction, list
         return placed, []
     lines = [str(utterance) for utterance in dialogue.utterances]
     matches = [i for i, line in enumerate(lines) if text in line]
-    if not matches and (normal := normalize(text)):
-        matches = [i for i, line in enumerate(lines) if f" {normal} " in f" {normalize(line)} "]
     if not matches and says_no_answer(text):
         return replace(unplaced, text="", raw=prediction.raw or text), ["worded_abstention"]
+    if not matches and (normal := normalize(text)):
+        matches = [i for i, line in enumerate(lines) if f" {normal} " in f" {normalize(line)} "]
     flags = [] if matches else ["not_span"]
     if index is not None:
         flags += ["other_utterance"] if matches and index not in matches else []

@@ -1,0 +1,102 @@
+import json
+import os
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+# No test may reach the Hub. This must be set before its client is imported.
+os.environ["HF_HUB_OFFLINE"] = "1"
+# Tiny models gain nothing from threads, and lose much when the machine is busy.
+os.environ["OMP_NUM_THREADS"] = "1"
+
+import dqbench
+from dqbench.cli import main
+from dqbench.data import sources
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DQBENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.delenv("DQBENCH_DATA", raising=False)
+    with socket.socket() as closed:  # Downloads go to a port of our own that refuses them.
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setattr(sources, "HOST", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        yield
+
+
+@pytest.fixture
+def shared(monkeypatch):
+    """The real data and independent scorers' results, which are not in the repository."""
+    folder = ROOT.parent / "shared"
+    if not (folder / "expected").is_dir():
+        pytest.skip("needs the real data and expected scores in ../shared")
+    monkeypatch.setenv("DQBENCH_DATA", str(folder / "data"))
+    return folder
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return dqbench.load_dataset("demo")
+
+
+@pytest.fixture(scope="session")
+def backbones(tmp_path_factory):
+    """A tiny random reader of each family, as folders."""
+    import torch
+    import transformers as t
+
+    examples = [e for split in ("train", "test") for e in dqbench.load_dataset("demo", split).examples]
+    texts = [*dict.fromkeys(str(e.dialogue) for e in examples), *(e.question for e in examples), "é ë ü 🙂 东 京"]
+    wordpiece = t.BertTokenizer(do_lower_case=False).train_new_from_iterator(texts, 1500, show_progress=False)
+    byte_level = t.RobertaTokenizer().train_new_from_iterator(texts, 1500, show_progress=False)
+    size = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+    configs = {
+        "bert": t.BertConfig(**size),
+        "electra": t.ElectraConfig(**size, embedding_size=16),
+        "roberta": t.RobertaConfig(**size, max_position_embeddings=514, type_vocab_size=1),
+        "distilbert": t.DistilBertConfig(dim=32, n_layers=2, n_heads=2, hidden_dim=64),
+    }
+    folders = {}
+    for family, config in configs.items():
+        tokenizer = byte_level if family == "roberta" else wordpiece
+        config.update({"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id, "initializer_range": 0.1})
+        folders[family] = str(tmp_path_factory.mktemp(family))
+        torch.manual_seed(0)
+        t.AutoModelForQuestionAnswering.from_config(config).save_pretrained(folders[family])
+        tokenizer.save_pretrained(folders[family])
+    return folders
+
+
+@pytest.fixture
+def tiny(backbones):
+    """Settings under which any reference model trains in a moment."""
+    return {"backbone": backbones["bert"], "steps": 4, "pretraining_steps": 2, "dev_tokens": 600, "train_window": 64}

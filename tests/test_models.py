@@ -1,0 +1,245 @@
+"""What must hold for every reference model and every ablation, on tiny random backbones."""
+
+import random
+from dataclasses import replace
+
+import pytest
+import torch
+from transformers import AutoModel
+
+import dqbench
+from dqbench import Dialogue, plugins
+from dqbench.adapters.lookup import REFERENCE
+from dqbench.models.backbones import load_backbone, load_featuriser
+from dqbench.models.blocks.attention import Attention, Duma
+from dqbench.models.blocks.utterance_graph import DenseRgcn
+from dqbench.models.checkpoint import open_checkpoint, save_checkpoint
+from dqbench.models.trained import TrainedReader, snapshot
+from dqbench.models.training.examples import training_windows
+from dqbench.models.training.settings import make_recipe
+from dqbench.scoring import score_row
+from dqbench.spans.decode import best_spans
+from dqbench.spans.runtime import choose_runtime
+
+PAPER_STYLE = {"residual": False, "layout": "dialogue-first", "separators": True}
+VARIANTS = [
+    *((name, {}) for name in REFERENCE),
+    ("bert", {"head": "conditional", **PAPER_STYLE}),
+    ("sup", PAPER_STYLE),
+    ("limn", PAPER_STYLE),
+    ("limn", {"pretraining": "none"}),
+    ("limn", {"memory": "none"}),
+    ("limn", {"interaction": False}),
+    ("limn", {"freeze": False}),
+    ("limn", {"memory": "attention"}),
+    ("limn", {"memory": "gnn"}),
+    ("limn", {"head": "linear"}),
+]
+every_variant = pytest.mark.parametrize(("name", "options"), VARIANTS, ids=lambda value: str(value).replace("'", ""))
+cuda = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")]
+
+
+class Rig:
+    """A fresh model, with six short examples of which one is unanswerable."""
+
+    def __init__(self, backbone, name, options):
+        architecture = plugins.imported(REFERENCE[name])
+        options = {"backbone": backbone, "freeze_embeddings": False, **options}
+        self.recipe = make_recipe(name, architecture, "quick", "demo", 0, options)
+        settings = self.recipe.settings
+        torch.manual_seed(0)
+        loaded = load_backbone(settings)
+        self.featuriser = load_featuriser(backbone, loaded.config, settings)
+        self.model = architecture(loaded, self.recipe.options, settings)
+        self.model.freeze()
+        self.examples = short_examples()
+        windows = training_windows(self.examples, self.featuriser, replace(settings, strategy="shortest"), 0, 0)
+        self.batch = self.model.collate(windows, self.featuriser)
+        self.queries = [example.query for example in self.examples]
+
+    def reader(self, device="cpu", precision="fp32"):
+        return TrainedReader(snapshot(self.model), self.featuriser, choose_runtime(device, precision), threshold=0.5)
+
+    def loss(self):
+        return sum(self.model(self.batch).losses.values())
+
+
+def short_examples():
+    chosen = {}
+    for example in dqbench.load_dataset("demo", "train").examples:
+        answers = tuple(a for a in example.answers if a.utterance < 3)
+        if (answers or not example.answers) and (len(chosen) == 5) != bool(answers):
+            dialogue = Dialogue(example.dialogue.id, example.dialogue.utterances[:4])
+            chosen.setdefault(
+                dialogue.id, replace(example, query=replace(example.query, dialogue=dialogue), answers=answers)
+            )
+        if len(chosen) == 6:
+            return list(chosen.values())
+
+
+def spans(predictions):
+    return [replace(prediction, no_answer_probability=None) for prediction in predictions]
+
+
+@every_variant
+def test_overfits_a_few_examples(backbones, name, options):
+    rig = Rig(backbones["bert"], name, options)
+    optimizer = torch.optim.AdamW(rig.model.train().parameters(), 5e-3)
+    for _ in range(12):
+        for _ in range(10):
+            optimizer.zero_grad()
+            rig.loss().backward()
+            optimizer.step()
+        predictions = rig.reader().predict(rig.queries)
+        exact = [score_row(e, p).scores["em"] for e, p in zip(rig.examples, predictions, strict=True)]
+        if all(exact):
+            break
+    assert exact == [100] * 6
+
+
+@every_variant
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])
+def test_every_trainable_parameter_gets_a_gradient(backbones, name, options, device):
+    rig = Rig(backbones["bert"], name, options)
+    rig.model, rig.batch = rig.model.to(device).train(), rig.batch.to(device)
+    with torch.autocast(device, torch.bfloat16):
+        loss = rig.loss()
+    loss.backward()
+    for key, parameter in rig.model.named_parameters():
+        if parameter.requires_grad:
+            assert parameter.grad is not None, key
+            assert parameter.grad.isfinite().all(), key
+            # A bias in front of a softmax has a gradient of exactly zero.
+            assert key.endswith("bias") or parameter.grad.any(), key
+
+
+@every_variant
+def test_inference_is_stable(backbones, name, options, demo, tmp_path):
+    """Batched equals alone, saving and loading changes nothing, and neither does deleting the gold."""
+    rig = Rig(backbones["roberta"], name, options | {"window": 128})
+    reader, data = rig.reader(), demo.with_examples(demo.examples[::12])
+    together = reader.predict(data.queries)
+    alone = [reader.predict([query])[0] for query in data.queries]
+    assert spans(alone) == spans(together)
+    probabilities = [[p.no_answer_probability for p in side] for side in (alone, together)]
+    assert probabilities[0] == pytest.approx(probabilities[1], rel=1e-3)
+
+    save_checkpoint(tmp_path, rig.model, rig.featuriser, rig.recipe.to_json() | {"dataset": "demo", "extra_data": []})
+    loaded = TrainedReader(*open_checkpoint(tmp_path).load(), reader.runtime, threshold=0.5)
+    assert loaded.predict(data.queries) == together
+
+    blind = data.with_examples(replace(example, answers=()) for example in data.examples)
+    with_gold, without = ([row.prediction for row in dqbench.evaluate(reader, d).rows] for d in (data, blind))
+    assert with_gold == without
+
+
+@every_variant
+@torch.no_grad()
+def test_the_decoder_equals_exhaustive_search(backbones, name, options):
+    rig = Rig(backbones["bert"], name, options)
+    for module in rig.model.eval().modules():
+        if hasattr(module, "beam"):
+            module.beam = 512
+    batch = replace(rig.batch, gold=None)
+    scores = rig.model(batch).spans
+    _, first, last = best_spans(scores, batch, 7)
+    for row in range(len(first)):
+        segment, opens, closes = (t[row].tolist() for t in (batch.segment, batch.starts_word, batch.ends_word))
+        starts = range(len(segment)) if scores.candidates is None else scores.candidates[row].tolist()
+        totals = (scores.start[row, :, None] + scores.end[row]).tolist()
+        assert sorted(starts) == list(range(len(segment)))
+        legal = [
+            (totals[k][j], i, j)
+            for k, i in enumerate(starts)
+            for j in range(i, min(i + 7, len(segment)))
+            if segment[i] >= 0 and len(set(segment[i : j + 1])) == 1 and opens[i] and closes[j]
+        ]
+        assert max(legal)[1:] == (first[row], last[row])
+
+
+@torch.no_grad()
+def test_the_beam_pairs_each_end_with_its_own_start(backbones):
+    rig = Rig(backbones["bert"], "sup", PAPER_STYLE)
+    states = torch.randn(*rig.batch.real.shape, 32)
+    scores = rig.model.head(states, states[:, 0], replace(rig.batch, gold=None)).scores
+    for k in range(5):
+        forced = rig.model.head(states, states[:, 0], replace(rig.batch, gold=scores.candidates[:, [k, k]])).scores
+        torch.testing.assert_close(scores.end[:, k].softmax(-1), forced.end[:, 0].softmax(-1))
+
+
+@pytest.mark.parametrize("name", REFERENCE)
+def test_a_batch_of_unanswerable_questions_has_a_finite_loss(backbones, name):
+    rig = Rig(backbones["bert"], name, {})
+    losses = rig.model(replace(rig.batch, gold=torch.full_like(rig.batch.gold, -1))).losses
+    assert losses["span"] == 0 < losses["answerable"]
+    assert sum(losses.values()).isfinite()
+
+
+@pytest.mark.parametrize("name", REFERENCE)
+def test_the_forward_pass_never_reads_a_value_on_the_host(backbones, name):
+    """A tensor on the meta device has no values, so any read would raise."""
+    rig = Rig(backbones["bert"], name, {})
+    model, batch = rig.model.to("meta"), rig.batch.to("meta")
+    assert model.train()(batch).losses["span"].is_meta
+    assert best_spans(model.eval()(replace(batch, gold=None)).spans, batch, 7)[0].is_meta
+
+
+@pytest.mark.parametrize("family", ["bert", "electra", "roberta", "distilbert"])
+@torch.no_grad()
+def test_the_encoder_is_the_backbone_and_limn_starts_from_its_reader(backbones, family):
+    rig, plain = Rig(backbones[family], "limn", {}), Rig(backbones[family], "bert", {})
+    batch = replace(rig.batch, gold=None)
+    inputs = {} if family == "distilbert" else {"token_type_ids": batch.token_type_ids}
+    theirs = AutoModel.from_pretrained(backbones[family])(batch.input_ids, batch.real, **inputs).last_hidden_state
+    torch.testing.assert_close(rig.model.eval().encoder(batch)[-1][batch.real], theirs[batch.real])
+    ours, reader = rig.model(batch).spans, plain.model.eval()(batch).spans
+    expected = reader.start.gather(1, ours.candidates)
+    torch.testing.assert_close(ours.start.softmax(1), expected.softmax(1), atol=0.02, rtol=0)
+
+
+def test_limn_memory_is_fixed_but_passes_gradients(backbones):
+    rig = Rig(backbones["bert"], "limn", {})
+    seen = []
+    rig.model.memory.register_full_backward_hook(lambda module, inward, outward: seen.append(inward[0]))
+    rig.model.memory.register_forward_pre_hook(lambda module, inputs: (inputs[0].clone(), inputs[1]))
+    rig.loss().backward()
+    assert seen[0].any()
+    assert all(parameter.grad is None for parameter in rig.model.memory.parameters())
+
+
+@pytest.mark.parametrize("name", ["sup", "limn"])
+def test_the_speaker_loss_does_not_reach_the_backbone(backbones, name):
+    rig = Rig(backbones["bert"], name, {})
+    rig.model(rig.batch).losses["speaker"].backward()
+    assert all(parameter.grad is None for parameter in rig.model.encoder.parameters())
+    assert rig.model.speaker.layers[0].output.dense.weight.grad.any()
+
+
+def test_duma_equals_two_passes_of_torchs_attention():
+    torch.manual_seed(0)
+    duma, reference = Duma(8, 2, dropout=0), torch.nn.MultiheadAttention(8, 2, batch_first=True)
+    reference.in_proj_weight, reference.in_proj_bias = duma.attention.inputs.weight, duma.attention.inputs.bias
+    reference.out_proj = duma.attention.output
+    states, position = torch.randn(1, 9, 8), torch.arange(9)[None]
+    a, b = states[:, :4], states[:, 4:7]
+    expected = duma.fuse(reference(a, b, b)[0].mean(1), reference(b, a, a)[0].mean(1))
+    torch.testing.assert_close(duma(states, position < 4, (position >= 4) & (position < 7)), expected)
+
+
+def test_attention_is_safe_on_empty_rows():
+    attention = Attention(8, 2, 0)
+    assert not attention.attend(attention.project(torch.randn(1, 3, 8)), torch.zeros(1, 3, 3, dtype=torch.bool)).any()
+
+
+def test_dense_rgcn_by_hand():
+    layer = DenseRgcn(1, 2)
+    layer.linear.weight.data, layer.linear.bias.data = torch.tensor([[1.0, 10.0]]), torch.zeros(1)
+    edges = torch.stack([torch.eye(3), torch.tensor([[0, 1, 1], [1, 0, 0], [0, 0, 0]])]).bool()
+    assert layer(torch.tensor([[[1.0], [2.0], [4.0]]]), edges[None]).flatten().tolist() == [31, 12, 4]
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=cuda) for name in REFERENCE])
+def test_cpu_and_cuda_agree(backbones, name, demo):
+    rig = Rig(backbones["bert"], name, {})
+    queries = random.Random(0).sample(demo.queries, 20)
+    assert spans(rig.reader("cuda").predict(queries)) == spans(rig.reader("cpu").predict(queries))

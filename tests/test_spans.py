@@ -1,0 +1,154 @@
+import random
+from dataclasses import replace
+from itertools import pairwise, product
+
+import pytest
+import torch
+from transformers import AutoModelForQuestionAnswering, AutoTokenizer
+
+import dqbench
+from dqbench import Answer, Dialogue, Query, UserError, Utterance
+from dqbench.adapters.hf import HubReader
+from dqbench.spans.attention import attend
+from dqbench.spans.batches import by_token_budget, collate
+from dqbench.spans.decode import SpanScores, best_spans
+from dqbench.spans.reader import SpanReader
+from dqbench.spans.runtime import choose_runtime, memory_advice
+from dqbench.spans.windows import Featuriser, Layout, cut
+
+LAYOUTS = [Layout(*flags) for flags in product([False, True], repeat=2)]
+ODD = Dialogue(
+    "odd",
+    (
+        Utterance(("Zoë", "Bo_"), "Café  olé 🙂 in 东京 [SEP] </s> ok"),
+        Utterance(("Al",), ""),
+        Utterance(("#NOTE#",), "(Nobody moves.)"),
+    ),
+)
+ODD_ANSWERS = [
+    *(Answer(text, 0, ODD.utterances[0].text.index(text)) for text in ("Café", "olé 🙂", "🙂", "东京", "[SEP]", "ok")),
+    *(Answer(name, index, 0, True) for name, index in (("Zoë", 0), ("Bo_", 0), ("Al", 1))),
+]
+
+
+@pytest.fixture(scope="module", params=["bert", "roberta"])
+def tokenizer(request, backbones):
+    return AutoTokenizer.from_pretrained(backbones[request.param])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+def test_gold_survives_tokens_windows_and_padding(tokenizer, layout, demo):
+    featuriser, rng = Featuriser(tokenizer, 96, layout), random.Random(0)
+    cases = [(e.query, a) for e in demo.examples for a in e.answers] + [
+        (Query("q", "Who?", ODD), a) for a in ODD_ANSWERS
+    ]
+    prepared = featuriser.prepare([query for query, _ in cases])
+    windows = [featuriser.around(q, t, t.of_answer(a), 96, rng) for (q, t), (_, a) in zip(prepared, cases, strict=True)]
+    batch = collate(windows, featuriser)
+    assert batch.input_ids.shape[1] <= 96
+    start, end = (torch.nn.functional.one_hot(side, batch.real.shape[1]).float() for side in batch.gold.T)
+    _, first, last = best_spans(SpanScores(start, end[:, None]), batch, 96)
+    for row, (window, (_, answer)) in enumerate(zip(windows, cases, strict=True)):
+        found = window.tokens.prediction(int(first[row]) - window.shift, int(last[row]) - window.shift)
+        assert Answer(found.text, found.utterance, found.start, found.speaker) == answer
+        assert batch.input_ids[row, first[row] : last[row] + 1].tolist() == window.tokens.ids[window.gold].tolist()
+
+
+def test_a_window_is_the_tokenizers_own_pair(tokenizer, demo):
+    query = demo.queries[0]
+    featuriser = Featuriser(tokenizer, 512, Layout())
+    (window,) = featuriser.windows(*featuriser.prepare([query])[0])
+    batch = collate([window], featuriser)
+    theirs = tokenizer(query.question, " ".join(map(str, query.dialogue.utterances)), return_token_type_ids=True)
+    assert batch.input_ids[batch.real].tolist() == theirs.input_ids
+    assert batch.token_type_ids[batch.real].tolist() == theirs.token_type_ids
+
+
+def test_users_special_tokens_stay_text(tokenizer):
+    ((_, tokens),) = Featuriser(tokenizer, 64, Layout()).prepare([Query("q", "Who?", ODD)])
+    assert tokenizer.sep_token_id not in tokens.ids
+
+
+def test_cuts_cover_everything_and_fit():
+    rng = random.Random(0)
+    for _ in range(500):
+        room, bounds = rng.randint(8, 60), [0]
+        for _ in range(rng.randint(1, 20)):
+            bounds.append(bounds[-1] + rng.choice([0, 1, 5, 9, 30, 100]))
+        spans = cut(bounds, room)
+        assert {token for span in spans for token in span} == set(range(bounds[-1]))
+        assert all(0 < len(span) <= room for span in spans)
+        for first, end in pairwise(bounds):
+            assert not 0 < end - first <= room or any(s.start <= first and end <= s.stop for s in spans)
+
+
+def test_an_answer_at_the_end_of_a_long_dialogue_is_found(tokenizer):
+    class Seeker(SpanReader):
+        def score(self, batch):
+            hit = (batch.input_ids == tokenizer.convert_tokens_to_ids("?")).float()
+            return SpanScores(hit, hit[:, None]), -torch.ones(len(hit))
+
+    turns = [Utterance(("Al",), "so we go on and on " * (1 + 150 * (i == 3))) for i in range(300)]
+    query = Query("q", "Where is it", Dialogue("long", (*turns, Utterance(("Bo",), "here?"))))
+    featuriser = Featuriser(tokenizer, 128, Layout())
+    question, tokens = featuriser.prepare([query])[0]
+    windows = featuriser.windows(question, tokens)
+    assert len(tokens.ids) > 3000
+    assert {token for window in windows for token in window.span} == set(range(len(tokens.ids)))
+    assert all(len(batch) * max(len(windows[i]) for i in batch) <= 400 for batch in by_token_budget(windows, 400))
+    (found,) = Seeker(featuriser, choose_runtime("cpu"), threshold=0.5).predict([query])
+    assert (found.text, found.utterance, found.start) == ("?", 300, 4)
+
+
+@pytest.mark.parametrize("family", ["bert", "electra", "roberta", "distilbert"])
+def test_hf_logits_equal_plain_transformers(backbones, demo, family):
+    reader = HubReader(backbones[family], device="cpu", precision="fp32")
+    windows = [reader.featuriser.windows(*p)[0] for p in reader.featuriser.prepare(demo.queries[:20:9])]
+    scores, _ = reader.score(reader.collate(windows))
+    plain = AutoModelForQuestionAnswering.from_pretrained(backbones[family])
+    for row, (query, window) in enumerate(zip(demo.queries[:20:9], windows, strict=True)):
+        context = " ".join(map(str, query.dialogue.utterances))
+        expected = plain(**reader.featuriser.tokenizer(query.question, context, return_tensors="pt")).start_logits[0]
+        torch.testing.assert_close(scores.start[row, : len(window)], expected, atol=1e-4, rtol=0)
+
+
+def test_cpu_bf16_attention_equals_the_fused_kernel():
+    torch.manual_seed(0)
+    inputs, allowed = torch.randn(3, 2, 2, 9, 8), torch.rand(2, 1, 1, 9) > 0.3
+    torch.testing.assert_close(attend(*inputs.bfloat16(), allowed).float(), attend(*inputs, allowed), atol=0.03, rtol=0)
+
+
+def test_answers_do_not_depend_on_batch_or_order(backbones, demo):
+    reader = HubReader(backbones["roberta"], precision="fp32", window=128)
+
+    def answers(queries, size):
+        replies = [p for i in range(0, len(queries), size) for p in reader.predict(queries[i : i + size])]
+        return {q.id: replace(p, no_answer_probability=None) for q, p in zip(queries, replies, strict=True)}
+
+    shuffled = random.Random(0).sample(demo.queries, len(demo))
+    assert answers(demo.queries, 1) == answers(demo.queries, 7) == answers(shuffled, 32)
+
+
+def test_abstains_only_where_allowed(backbones, demo):
+    reader = HubReader(backbones["bert"], threshold=0)
+    query = demo.queries[0]
+    assert [bool(p.text) for p in reader.predict([query, replace(query, may_abstain=False)])] == [False, True]
+
+
+def test_weights_changed_in_place_are_another_model(backbones, tmp_path):
+    model = AutoModelForQuestionAnswering.from_pretrained(backbones["bert"])
+    AutoTokenizer.from_pretrained(backbones["bert"]).save_pretrained("reader")
+    model.save_pretrained("reader")
+    dqbench.evaluate("hf:reader", "demo", limit=3, out="run")
+    model.qa_outputs.weight.data *= -1
+    model.save_pretrained("reader")
+    with pytest.raises(UserError, match="code or weights"):
+        dqbench.evaluate("hf:reader", "demo", limit=3, out="run")
+    model.base_model.save_pretrained("reader")
+    with pytest.raises(UserError, match="not a trained extractive reader"):
+        dqbench.evaluate("hf:reader", "demo")
+
+
+def test_running_out_of_memory_names_the_settings():
+    with pytest.raises(UserError, match="Lower batch_size"), memory_advice("batch_size"):
+        torch.empty(2**50)

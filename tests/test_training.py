@@ -1,0 +1,214 @@
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import dqbench
+from dqbench import Answer, UserError
+from dqbench.adapters.lookup import REFERENCE
+from dqbench.models.bert import Bert
+from dqbench.models.training import job, loop, settings
+from dqbench.models.training.examples import targets
+from dqbench.models.training.validation import best_threshold
+from dqbench.plugins import imported
+
+cuda = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")]
+
+
+def weights(checkpoint):
+    return load_file(checkpoint.path / checkpoint.record["weights"])
+
+
+@pytest.fixture
+def tiny_presets(monkeypatch, tiny):
+    for preset in ("quick", "base"):
+        monkeypatch.setitem(settings.PRESETS, preset, settings.PRESETS[preset] | tiny | {"frozen_layers": 0})
+
+
+@pytest.mark.parametrize("name", REFERENCE)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])
+def test_eval_trains_once_from_an_empty_cache(cli, tiny_presets, monkeypatch, name, device):
+    for library in ("datasets", "pooch"):
+        monkeypatch.setitem(sys.modules, library, None)
+    command = ("eval", "--model", name, "--dataset", "demo", "--limit", "6", "--device", device)
+    refused = cli(*command, "--no-train")
+    assert (refused.code, f"dqbench train --model {name}" in refused.err) == (2, True)
+    first = cli(*command)
+    assert first.code == 0, first.err
+    assert "Expect about" in first.err
+    assert "preset: quick" in " ".join(first.out.split())
+    second = cli(*command, "--no-train", "--json")
+    assert "Training" not in second.err
+    assert {"backbone", "preset", "extra_training_data"} <= set(second.json["model"]["details"])
+
+
+def test_validation_eval_and_score_agree(tiny):
+    checkpoint = dqbench.train("sup", "demo", options=tiny | {"dev_tokens": 0, "validations": 1}, precision="fp32")
+    run = dqbench.evaluate("sup", "demo", "dev", checkpoint=checkpoint.path, precision="fp32")
+    assert {"n": run.n, **run.metrics} == checkpoint.record["dev"]
+    assert [row.scores for row in dqbench.score(run.path / "predictions.jsonl", "demo", "dev").rows] == [
+        row.scores for row in run.rows
+    ]
+
+
+def test_the_best_step_on_dev_is_kept(tiny, monkeypatch):
+    scores = iter([10, 30, 20, 5])
+    monkeypatch.setattr(job, "means", lambda rows: dict.fromkeys(("em", "f1"), next(scores)))
+    checkpoint = dqbench.train("bert", "demo", options=tiny | {"validations": 4})
+    assert (checkpoint.record["step"], len(list(checkpoint.path.glob("*.safetensors")))) == (2, 1)
+
+
+def test_threshold_by_hand():
+    assert best_threshold([0.9, 0.7, 0.6, 0.2], [100, -30, 100, -100]) == pytest.approx(0.4)
+    assert best_threshold([0.9, 0.9, 0.1], [100, -100, -1]) == 1
+
+
+def test_strategies(demo):
+    short, long = Answer("van", 0, 4), Answer("the van", 0, 0)
+    example = replace(demo.examples[0], answers=(long, short, long))
+    assert [targets(example, s) for s in ("shortest", "longest", "multiple")] == [[short], [long], [short, long]]
+
+
+@pytest.mark.parametrize("stop", [3, 27])
+def test_an_interrupted_training_resumes_to_the_same_weights(tiny, monkeypatch, stop, capsys):
+    options = tiny | {"steps": 30, "validations": 15, "dev_tokens": 1, "dropout": 0.1, "strategy": "shortest"}
+    monkeypatch.setattr(job, "means", lambda rows: {"em": 0, "f1": 0})
+    whole = dqbench.train("bert", "demo", options=options, out="whole")
+    calls, original = iter(range(1, 100)), loop._Trainer.compute_loss
+
+    def interrupted(*arguments, **keywords):
+        if next(calls) == stop:
+            raise KeyboardInterrupt
+        return original(*arguments, **keywords)
+
+    monkeypatch.setattr(loop._Trainer, "compute_loss", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        dqbench.train("bert", "demo", options=options, out="resumed")
+    Path("resumed/training-state/checkpoint-99").mkdir()  # as a kill in mid-save leaves it
+    resumed = dqbench.train("bert", "demo", options=options, out="resumed")
+    assert f"resuming from step {stop - 1}" in capsys.readouterr().err
+    assert resumed.record["weights"] == whole.record["weights"]
+    with pytest.raises(UserError, match="another training"):
+        dqbench.train("bert", "demo", options=options, seed=1, out="resumed")
+
+
+def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(tiny, monkeypatch):
+    steps, original = iter(range(1, 100)), Bert.forward
+
+    def poisoned(self, batch):
+        output = original(self, batch)
+        if self.training and next(steps) == 3:
+            output.losses["span"] *= torch.nan
+        return output
+
+    monkeypatch.setattr(Bert, "forward", poisoned)
+    with pytest.raises(UserError, match="span loss stopped being finite"):
+        dqbench.train("bert", "demo", options=tiny, out="out")
+    run = dqbench.evaluate("bert", "demo", checkpoint="out", limit=2)
+    assert "step 2 of 4, unfinished" in run.record["model"]["details"]["trained_on"]
+
+
+def test_pretraining_is_shared_and_the_memory_stays_fixed(tiny, demo, capsys):
+    first = dqbench.train("limn", "demo", options=tiny)
+    (stage,) = Path("cache/pretrained").glob("*/model.safetensors")
+    thawed = dqbench.train("limn", "demo", seed=1, options=tiny | {"freeze": False, "interaction": False})
+    assert "Reusing the pretraining stage" in capsys.readouterr().err
+    memory = {key: value for key, value in load_file(stage).items() if key.startswith("memory.")}
+    assert memory
+    assert all(weights(first)[key].equal(value) for key, value in memory.items())
+    assert not all(weights(thawed)[key].equal(value) for key, value in memory.items())
+
+    demo.save("other.jsonl")
+    other = dqbench.train("limn", "demo", options=tiny | {"pretraining": "other.jsonl"})
+    assert "other.jsonl" in other.record["extra_data"][-1]
+    assert len(list(Path("cache/pretrained").iterdir())) == 2
+    dqbench.train("limn", "demo", options=tiny | {"pretraining": "none"})
+    assert "already has the external knowledge" in capsys.readouterr().err
+
+
+def test_the_cache_prefers_the_best_preset_and_passes_over_ablations(tiny_presets):
+    def chosen(**options):
+        return dqbench.evaluate("bert", "demo", limit=1, train=False, options=options).name
+
+    dqbench.train("bert", "demo")
+    dqbench.train("bert", "demo", preset="base", options={"head": "conditional"})
+    assert chosen() == "bert (quick)"
+    assert chosen(head="conditional") == "bert (base, head=conditional)"
+    dqbench.train("bert", "demo", preset="base")
+    assert (chosen(), chosen(preset="quick")) == ("bert (base)", "bert (quick)")
+
+
+def test_trained_seeds_compare_as_one_system(tiny_presets):
+    runs = [dqbench.evaluate("bert", "demo", limit=5, options={"seed": seed}) for seed in (0, 1)]
+    assert [system["seeds"] for system in dqbench.compare(runs).systems] == [2]
+
+
+@pytest.mark.parametrize("family", ["electra", "roberta", "distilbert"])
+def test_training_on_a_file_with_any_backbone(cli, tiny, backbones, demo, family):
+    demo.save("mine.jsonl")
+    options = tiny | {"backbone": backbones[family], "accumulation": 2}
+    command = [
+        "train",
+        "-m",
+        "sup",
+        "-d",
+        "mine.jsonl",
+        "--out",
+        "out",
+        *(f"--set={k}={v}" for k, v in options.items()),
+    ]
+    assert "--abstain" in cli(*command).err
+    result = cli(*command, "--abstain")
+    assert (result.code, "Holding out 1 of 11" in result.err) == (0, True)
+    Path("talk.txt").write_text("Ana: It is in the van.")
+    assert cli("ask", "-m", "sup", "--checkpoint", "out", "talk.txt", "Where?", "--json").json["utterance"] == 0
+
+
+def test_bad_checkpoints(tiny, cli):
+    checkpoint = dqbench.train("bert", "demo", options=tiny, out="out")
+
+    def message(model="bert", folder="out"):
+        result = cli("eval", "-m", model, "-d", "demo", "--checkpoint", folder)
+        assert result.code == 2
+        return result.err
+
+    assert {path.suffix for path in checkpoint.path.glob("[!.]*")} == {".json", ".safetensors"}
+    assert "checkpoint of bert, not limn" in message("limn")
+    assert "--model hf:" in message(folder=tiny["backbone"])
+    file = checkpoint.path / checkpoint.record["weights"]
+    file.write_bytes(file.read_bytes()[:-1] + b"?")
+    assert "damaged" in message()
+    Path("out/checkpoint.json").write_text(json.dumps(checkpoint.record | {"format": 99}))
+    assert "format 99, newer" in message()
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("lerning_rate=1", "Did you mean 'learning_rate'?"),
+        ("batch_size=0", "above 0"),
+        ("steps=many", "whole number"),
+        ("strategy=long", "Did you mean 'longest'?"),
+        ("residual=3", "true or false"),
+    ],
+)
+def test_bad_settings(cli, setting, message):
+    assert message in cli("train", "-m", "bert", "-d", "demo", "--set", setting).err
+
+
+def test_the_paper_preset_asks_first_on_a_cpu(cli, tiny):
+    command = ["train", "-m", "bert", "-d", "demo", "--preset", "paper", "--device", "cpu"]
+    command += [f"--set={key}={value}" for key, value in tiny.items()]
+    refused = cli(*command)
+    assert (refused.code, "Expect about" in refused.err, "--yes" in refused.err) == (2, True, True)
+    assert cli(*command, "--yes").code == 0
+
+
+@pytest.mark.parametrize("preset", ["quick", "base"])
+def test_presets_give_every_model_the_same_budget(preset):
+    recipes = [settings.make_recipe(n, imported(target), preset, "friendsqa", 0, {}) for n, target in REFERENCE.items()]
+    assert len({recipe.settings for recipe in recipes}) == 1

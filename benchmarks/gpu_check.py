@@ -21,13 +21,14 @@ from transformers import AutoModelForQuestionAnswering, BertConfig, BertTokenize
 import dqbench
 from dqbench import plugins
 from dqbench.adapters.lookup import REFERENCE
+from dqbench.knowledge import KnowledgeChoice
 from dqbench.models.trained import TrainedReader, snapshot
 from dqbench.models.training.examples import training_windows
 from dqbench.models.training.loop import Task, fit
 from dqbench.models.training.settings import make_recipe
 from dqbench.spans.attention import implementation
 from dqbench.spans.runtime import choose_runtime
-from dqbench.spans.windows import Featuriser, Layout
+from dqbench.spans.windows import Featuriser
 
 SIZES = {"tiny": (32, 3, 2), "base": (768, 12, 12), "large": (1024, 24, 16)}  # width, layers, heads
 
@@ -51,7 +52,7 @@ def measure(name, size, examples, tokenizer, runtime, args):
     backbone = AutoModelForQuestionAnswering.from_config(config, attn_implementation=implementation(config))
     model = architecture(backbone, recipe.options, settings)
     model.freeze()
-    featuriser = Featuriser(tokenizer, 512, Layout(settings.layout == "dialogue-first", settings.separators))
+    featuriser = Featuriser(tokenizer, 512, model.layout)
     examples = (examples * args.steps * args.batch_size)[: args.steps * args.batch_size]
     windows = training_windows(examples, featuriser, settings, 0, len(examples))
     task = Task(f"{name}, {size}", windows, partial(model.collate, featuriser=featuriser), args.steps)
@@ -90,7 +91,7 @@ def main():
     if runtime.device.type == "cuda":
         subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "cuda"], cwd=Path(__file__).parents[1], check=True)
 
-    data = dqbench.load_dataset("demo")
+    data = KnowledgeChoice(("gold",)).attach(dqbench.load_dataset("demo"))
     longest = max(data.dialogues, key=lambda dialogue: len(dialogue.utterances))
     examples = [example for example in data.examples if example.dialogue is longest]
     tokenizer = BertTokenizer().train_new_from_iterator(map(str, data.dialogues), 4000, show_progress=False)

@@ -81,7 +81,7 @@ def main():
     preset = make_recipe("bert", Bert, args.preset, args.dataset, 0, {})
     whole = {"freeze_embeddings": False, "frozen_layers": 0, "dropout": 0.1}
     settings = preset.settings
-    featuriser = load_featuriser(settings.backbone, load_backbone(settings).config, settings)
+    featuriser = load_featuriser(settings.backbone, Bert(load_backbone(settings), preset.options, settings))
     examples = dqbench.load_dataset(args.dataset, "train").examples
     windows = training_windows(examples, featuriser, settings, 0, args.steps * settings.batch_size)
     tokens = sum(map(len, windows)) / args.steps

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 from dqbench import plugins
 from dqbench.adapters import Adapter
 from dqbench.data import Dataset, load_dataset
-from dqbench.data.audit import audit
 from dqbench.dialogue import Answer, Dialogue, Example, Knowledge, Prediction, Query, Utterance
 from dqbench.errors import AdapterError, UserError
 from dqbench.reports.display import show
+from dqbench.runs.audit import audit
 from dqbench.runs.comparison import Comparison, compare
 from dqbench.runs.evaluation import evaluate
 from dqbench.runs.predictions import score

@@ -7,7 +7,7 @@ LAYERS = [
     {"console", "files", "text"},
     {"plugins"},
     {"data", "scoring", "spans"},
-    {"adapters", "attacks"},
+    {"adapters", "attacks", "knowledge"},
     {"runs", "models"},
     {"reports"},
     {"cli"},

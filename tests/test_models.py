@@ -2,14 +2,16 @@
 
 import random
 from dataclasses import replace
+from functools import cache
 
 import pytest
 import torch
 from transformers import AutoModel
 
 import dqbench
-from dqbench import Dialogue, plugins
+from dqbench import Dialogue, Knowledge, plugins
 from dqbench.adapters.lookup import REFERENCE
+from dqbench.knowledge import KnowledgeChoice
 from dqbench.models.backbones import load_backbone, load_featuriser
 from dqbench.models.blocks.attention import Attention, Duma
 from dqbench.models.blocks.utterance_graph import DenseRgcn
@@ -34,6 +36,12 @@ VARIANTS = [
     ("limn", {"memory": "attention"}),
     ("limn", {"memory": "gnn"}),
     ("limn", {"head": "linear"}),
+    ("graph", {"residual": False, "activation": "sigmoid", "depth": 1}),
+    ("graph", {"edges": "coreference", "layer": "gcn"}),
+    ("graph", {"edges": "relations", "depth": 5}),
+    ("graph", {"layer": "gat", "markers": False}),
+    ("graph", {"triples_as_text": 24}),
+    ("rnet", {"graph": True}),
 ]
 every_variant = pytest.mark.parametrize(("name", "options"), VARIANTS, ids=lambda value: str(value).replace("'", ""))
 cuda = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")]
@@ -44,13 +52,20 @@ class Rig:
 
     def __init__(self, backbone, name, options):
         architecture = plugins.imported(REFERENCE[name])
-        options = {"backbone": backbone, "freeze_embeddings": False, **options}
+        options = {
+            "backbone": backbone,
+            "freeze_embeddings": False,
+            **({"width": 32} if name == "rnet" else {}),
+            **options,
+        }
         self.recipe = make_recipe(name, architecture, "quick", "demo", 0, options)
         settings = self.recipe.settings
         torch.manual_seed(0)
         loaded = load_backbone(settings)
-        self.featuriser = load_featuriser(backbone, loaded.config, settings)
         self.model = architecture(loaded, self.recipe.options, settings)
+        self.featuriser = load_featuriser(backbone, self.model)
+        if name == "rnet":
+            self.model.encoder.read_vocabulary(self.featuriser.tokenizer, None)
         self.model.freeze()
         self.examples = short_examples()
         windows = training_windows(self.examples, self.featuriser, replace(settings, strategy="shortest"), 0, 0)
@@ -64,12 +79,15 @@ class Rig:
         return sum(self.model(self.batch).losses.values())
 
 
+@cache
 def short_examples():
     chosen = {}
-    for example in dqbench.load_dataset("demo", "train").examples:
+    for example in KnowledgeChoice(("gold",)).attach(dqbench.load_dataset("demo", "train")).examples:
         answers = tuple(a for a in example.answers if a.utterance < 3)
         if (answers or not example.answers) and (len(chosen) == 5) != bool(answers):
-            dialogue = Dialogue(example.dialogue.id, example.dialogue.utterances[:4])
+            known = example.dialogue.knowledge
+            known = Knowledge(tuple(m for m in known.mentions if m.utterance < 4), known.relations)
+            dialogue = Dialogue(example.dialogue.id, example.dialogue.utterances[:4], known)
             chosen.setdefault(
                 dialogue.id, replace(example, query=replace(example.query, dialogue=dialogue), answers=answers)
             )
@@ -117,7 +135,7 @@ def test_every_trainable_parameter_gets_a_gradient(backbones, name, options, dev
 def test_inference_is_stable(backbones, name, options, demo, tmp_path):
     """Batched equals alone, saving and loading changes nothing, and neither does deleting the gold."""
     rig = Rig(backbones["roberta"], name, options | {"window": 128})
-    reader, data = rig.reader(), demo.with_examples(demo.examples[::12])
+    reader, data = rig.reader(), KnowledgeChoice(("gold",)).attach(demo.with_examples(demo.examples[::12]))
     together = reader.predict(data.queries)
     alone = [reader.predict([query])[0] for query in data.queries]
     assert spans(alone) == spans(together)

@@ -16,7 +16,7 @@ from dqbench.spans.reader import SpanReader
 from dqbench.spans.runtime import choose_runtime, memory_advice
 from dqbench.spans.windows import Featuriser, Layout, cut
 
-LAYOUTS = [Layout(*flags) for flags in product([False, True], repeat=2)]
+LAYOUTS = [Layout(*flags) for flags in product([False, True], repeat=3)]
 ODD = Dialogue(
     "odd",
     (

@@ -209,6 +209,6 @@ def test_the_paper_preset_asks_first_on_a_cpu(cli, tiny):
 
 
 @pytest.mark.parametrize("preset", ["quick", "base"])
-def test_presets_give_every_model_the_same_budget(preset):
+def test_presets_give_every_transformer_the_same_budget(preset):
     recipes = [settings.make_recipe(n, imported(target), preset, "friendsqa", 0, {}) for n, target in REFERENCE.items()]
-    assert len({recipe.settings for recipe in recipes}) == 1
+    assert len({recipe.settings for recipe in recipes if recipe.model != "rnet"}) == 1

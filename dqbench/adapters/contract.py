@@ -16,7 +16,8 @@ class Adapter(Protocol):
     """No base class is needed, and a function from one query to one answer works too.
 
     Optional: `prepare(examples)` receives the training split; `details`, a dict, is saved with each run;
-    `fingerprint`, a string, must change whenever the answers could.
+    `fingerprint`, a string, must change whenever the answers could; `reads_knowledge = True` makes predicted
+    knowledge its default; `counts`, a dict of whole numbers, is read after a run and saved with it.
     """
 
     def predict(self, queries: Sequence[Query]) -> Sequence[Prediction | str]: ...
@@ -35,6 +36,15 @@ class Model:
     def details(self) -> dict[str, Any]:
         details = getattr(self.adapter, "details", {})
         return dict(details) if isinstance(details, Mapping) else {}
+
+    @property
+    def reads_knowledge(self) -> bool:
+        return getattr(self.adapter, "reads_knowledge", False) is True
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts = getattr(self.adapter, "counts", {})
+        return {str(k): n for k, n in counts.items() if isinstance(n, int)} if isinstance(counts, Mapping) else {}
 
     @property
     def identity(self) -> str | None:

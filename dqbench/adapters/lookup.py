@@ -1,7 +1,7 @@
 """From a model's name to a loaded adapter. Built-in ones are imported on demand, since torch is slow."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,9 @@ REFERENCE = {
     "bert": "dqbench.models.bert:Bert",
     "sup": "dqbench.models.sup:Sup",
     "limn": "dqbench.models.limn:Limn",
+    "graph": "dqbench.models.graph:Graph",
+    "bertpre": "dqbench.models.bertpre:BertPre",
+    "rnet": "dqbench.models.rnet:Rnet",
 }
 DESCRIPTIONS = {
     "lexical": "word overlap; needs no download",
@@ -24,13 +27,16 @@ DESCRIPTIONS = {
     "bert": "the span baseline",
     "sup": "speaker and key-utterance prediction (Li and Zhao, 2021)",
     "limn": "logical inference memory network (Zhou et al., 2025)",
+    "graph": "coreference and relations in an R-GCN (Liu et al., 2020)",
+    "bertpre": "bert after dialogue pretraining (Li and Choi, 2020)",
+    "rnet": "the recurrent R-NET, with or without the graph",
 }
 _LOAD_REFERENCE = "dqbench.models.selection:load_reference"
 
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """How to load a model. The last four fields concern the reference models alone."""
+    """How to load a model. The last five fields concern the reference models alone."""
 
     options: Mapping[str, Any] = field(default_factory=dict)
     device: str = "auto"
@@ -39,6 +45,7 @@ class ModelRequest:
     train: bool = True
     dataset: str = "friendsqa"
     data_dir: PathLike | None = None
+    knowledge: PathLike | Sequence[PathLike] | None = None
 
 
 def load_model(model: Any, request: ModelRequest | None = None) -> Model:

@@ -5,7 +5,7 @@ import traceback
 
 import typer
 
-from dqbench.cli import data, demo, robustness, scores, training
+from dqbench.cli import data, demo, knowledge, robustness, scores, training
 from dqbench.console import notice
 from dqbench.errors import AdapterError, UserError
 
@@ -26,6 +26,7 @@ app.command()(scores.check)
 app.command()(training.train)
 app.command()(training.models)
 app.add_typer(data.app, name="data")
+app.add_typer(knowledge.app, name="knowledge")
 
 
 def main(arguments: list[str] | None = None) -> None:

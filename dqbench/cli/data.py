@@ -10,6 +10,7 @@ from dqbench.cli import options as o
 from dqbench.cli.output import emit
 from dqbench.console import notice
 from dqbench.data.catalog import splits_of
+from dqbench.knowledge import KnowledgeChoice
 from dqbench.reports.display import say, stdout
 from dqbench.reports.terminal import audit_tables
 
@@ -28,9 +29,15 @@ def fetch(dataset: Name, split: AnySplit = None, data_dir: o.DataDir = None, as_
 
 
 @app.command()
-def audit(dataset: Name, split: AnySplit = None, data_dir: o.DataDir = None, as_json: o.Json = False) -> None:
-    """Count a data set's contents and its known defects."""
-    result = dqbench.audit(dataset, split, data_dir=data_dir)
+def audit(
+    dataset: Name,
+    split: AnySplit = None,
+    knowledge: o.Knowledge = None,
+    data_dir: o.DataDir = None,
+    as_json: o.Json = False,
+) -> None:
+    """Count a data set's contents, its known defects and its knowledge coverage."""
+    result = dqbench.audit(dataset, split, knowledge=knowledge, data_dir=data_dir)
     emit(as_json, result, lambda: stdout().print(audit_tables(result)))
 
 
@@ -39,12 +46,15 @@ def export(
     dataset: Name,
     out: Annotated[Path, typer.Option(help="The JSON Lines file to write.")],
     split: o.Split = "test",
+    knowledge: o.Knowledge = None,
     limit: o.Limit = None,
     data_dir: o.DataDir = None,
     as_json: o.Json = False,
 ) -> None:
     """Write a split in dqbench's own format."""
-    data = dqbench.load_dataset(dataset, split, data_dir=data_dir).head(limit)
+    data = dqbench.load_dataset(dataset, split, data_dir=data_dir)
+    choice = KnowledgeChoice.of(knowledge, data, None, data_dir)
+    data = choice.predicted(choice.given(data).head(limit))
     data.save(out)
     advise_abstain(data)
     emit(as_json, {"n": len(data), "out": str(out)}, lambda: say(f"Wrote {len(data):,} questions to {out}"))

@@ -22,6 +22,7 @@ DataDir = Annotated[Path | None, Option(help="A folder of data files. Default: $
 Out = Annotated[Path | None, Option(help="The folder to save in, or resume from. Default: new, in ./runs.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of the model. Repeatable.")]
+Knowledge = Annotated[list[str] | None, Option(metavar="K", help="gold, predicted, none or a file. Repeatable.")]
 Checkpoint = Annotated[Path | None, Option(help="A trained model's folder. Default: the best in the cache.")]
 NoTrain = Annotated[bool, Option("--no-train", help="Refuse to train a model that has no checkpoint.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]

@@ -1,28 +1,19 @@
 """Counts and known defects of a data set."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
-from dqbench.data.catalog import load_dataset, splits_of
 from dqbench.data.dataset import Dataset
 from dqbench.dialogue import Answer, Example
-from dqbench.files import PathLike
 from dqbench.text import normalize, question_type
 
 
-def audit(
-    dataset: PathLike = "friendsqa", split: str | None = None, *, data_dir: PathLike | None = None
-) -> dict[str, Any]:
-    """Counts and defects of one split, or of all. Overlap with train is counted when train is audited too."""
-    loaded = (load_dataset(dataset, name, data_dir=data_dir) for name in splits_of(dataset, split))
-    splits = {data.split: data for data in loaded}
-    train = splits.get("train")
+def audit_splits(splits: Sequence[Dataset]) -> dict[str, dict[str, Any]]:
+    """Overlap with train is counted when train is among the splits."""
+    train = next((data for data in splits if data.split == "train"), None)
     return {
-        "dataset": str(dataset),
-        "splits": {
-            name: _counts(data) | {"defects": _defects(data, None if data is train else train)}
-            for name, data in splits.items()
-        },
+        data.split: _counts(data) | {"defects": _defects(data, None if data is train else train)} for data in splits
     }
 
 

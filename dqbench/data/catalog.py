@@ -81,10 +81,15 @@ def training_examples(data: Dataset, data_dir: PathLike | None = None) -> tuple[
     return tuple(example for example in train.examples if example.dialogue.utterances not in scored)
 
 
-def _built_in(name: str, split: str, data_dir: PathLike | None) -> Dataset:
+def released_knowledge(name: str, split: str, data_dir: PathLike | None) -> dict[str, Knowledge]:
+    """The knowledge that a named data set's own files hold, by dialogue id."""
+    return {d.id: d.knowledge for d in _built_in(name, split, data_dir, keep_knowledge=True).dialogues}
+
+
+def _built_in(name: str, split: str, data_dir: PathLike | None, *, keep_knowledge: bool = False) -> Dataset:
     if name == "demo":
         records = read_json(SAMPLE / f"{split}.jsonl")
-        return _build(name, split, records, "built in", True, SAMPLE_NOTE, keep_knowledge=False)
+        return _build(name, split, records, "built in", True, SAMPLE_NOTE, keep_knowledge=keep_knowledge)
     if name == "squad2":
         folder = data_folder(data_dir)
         if folder and (paths := sorted((folder / name).glob(f"{split}*.json*"))):
@@ -94,7 +99,9 @@ def _built_in(name: str, split: str, data_dir: PathLike | None) -> Dataset:
     path = fetch(source, data_dir)
     notes = [_EPISODES[split]] if name == "friendsqa" else []
     notes += [_EDITED] if is_edited(path, source) else []
-    return _build(name, split, read_json(path), str(path), name == "molweni", "; ".join(notes), keep_knowledge=False)
+    return _build(
+        name, split, read_json(path), str(path), name == "molweni", "; ".join(notes), keep_knowledge=keep_knowledge
+    )
 
 
 def _build(
@@ -128,4 +135,5 @@ def _build(
     if not examples:
         raise UserError(f"{origin} has no questions. See docs/data.md for the format.")
     attack = "exported" if any(example.source for example in examples.values()) else None
-    return Dataset(name, split, tuple(examples.values()), may_abstain, note, attack, origin, remarks)
+    knowledge = ("from the data file",) if any(dialogue.knowledge for dialogue in dialogues.values()) else ()
+    return Dataset(name, split, tuple(examples.values()), may_abstain, note, attack, knowledge, origin, remarks)

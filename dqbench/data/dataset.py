@@ -14,7 +14,7 @@ from dqbench.files import PathLike, digest, write_json_lines
 
 @dataclass(frozen=True, repr=False)
 class Dataset:
-    """`note` is printed with every result. `origin` is the file that was read."""
+    """`note` is printed with every result. `knowledge` names what is attached, and `origin` the file that was read."""
 
     name: str
     split: str
@@ -22,6 +22,7 @@ class Dataset:
     may_abstain: bool = False
     note: str = ""
     attack: str | None = None
+    knowledge: tuple[str, ...] = ()
     origin: str = ""
     remarks: Remarks = field(default_factory=Remarks)
 

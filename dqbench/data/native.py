@@ -46,10 +46,14 @@ def read_knowledge(record: Record, dialogue: Dialogue) -> Knowledge:
         utterance_at(item, dialogue, link.source)
         utterance_at(item, dialogue, link.target)
         links.append(link)
-    relations = (
-        Relation(item.get("subject", str), item.get("object", str), item.get("type", str))
-        for item in record.children("relations", required=False)
-    )
+    relations = []
+    entities = {*dialogue.speakers, *(entity for mention in mentions for entity in mention.entities)}
+    for item in record.children("relations", required=False):
+        relation = Relation(item.get("subject", str), item.get("object", str), item.get("type", str))
+        for entity in (relation.subject, relation.object):
+            if entity not in entities:
+                raise item.error(f"the entity {entity!r} neither speaks nor has a mention. Add one, or correct it.")
+        relations.append(relation)
     return Knowledge(tuple(mentions), tuple(relations), tuple(links))
 
 

@@ -47,7 +47,7 @@ def read_text(path: Path) -> str:
 def read_json(path: Path) -> list["Record"]:
     """The objects of a file that holds one JSON object, a list of them, or JSON Lines."""
     records: list[Record] = []
-    for line, value in _values(path):
+    for line, value in read_json_values(path):
         if isinstance(value, list):
             records += [Record.of(item, f"{path}, item {index}") for index, item in enumerate(value, 1)]
         else:
@@ -57,7 +57,8 @@ def read_json(path: Path) -> list["Record"]:
     return records
 
 
-def _values(path: Path) -> Iterator[tuple[int, Any]]:
+def read_json_values(path: Path) -> Iterator[tuple[int, Any]]:
+    """Each top-level value, with the line that it begins on."""
     text = read_text(path)
     line, counted, position = 1, 0, 0
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -12,17 +13,21 @@ from dqbench.errors import UserError
 from dqbench.files import PathLike, cache_dir
 
 HOST = "https://raw.githubusercontent.com"
+_GIT_ID_LENGTH = 40
 _CONNECT_AND_READ_SECONDS = (2, 20)
 
 
 @dataclass(frozen=True)
 class Source:
-    """One file at a pinned commit of its owner's repository. The checksum is of the unzipped bytes."""
+    """One file at a pinned commit of its owner's repository.
+
+    The checksum is of the unzipped bytes: their SHA-256 or, where that is not known, their git blob id.
+    """
 
     folder: str
     repository: str
     path: str
-    sha256: str
+    checksum: str
     licence: str = "Apache-2.0"
 
     @property
@@ -32,6 +37,12 @@ class Source:
     @property
     def url(self) -> str:
         return f"{HOST}/{self.repository}/{quote(self.path)}"
+
+    def checksum_of(self, path: Path) -> str:
+        content = read_bytes(path)
+        if len(self.checksum) == _GIT_ID_LENGTH:
+            return hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
+        return hashlib.sha256(content).hexdigest()
 
 
 def _friendsqa(part: str, sha256: str) -> Source:
@@ -44,6 +55,28 @@ def _molweni(part: str, sha256: str) -> Source:
     return Source("molweni", repository, f"MRC(withDiscourse)/{part}.json", sha256)
 
 
+def _characters(part: str, checksum: str) -> Source:
+    repository = "emorynlp/character-identification/5c47347aeff7ff8a16460b6f38637bc47a2efa1b"
+    return Source("character-identification", repository, f"json/character-identification-{part}.json", checksum)
+
+
+def _dialogre(part: str, sha256: str) -> Source:
+    repository = "nlpdata/dialogre/b23e6cd7d811a68cf0aafa40e299143b857964e2"
+    return Source("dialogre", repository, f"data_v2/en/data/{part}.json", sha256, "non-commercial research only")
+
+
+KNOWLEDGE_SOURCES = {
+    "character-identification": {
+        "train": _characters("trn", "60d707179fc5a93aefff762e46ff39af593c08ac"),
+        "dev": _characters("dev", "304e1db4cdb5f674a7870df1fd3019d432a7b86b6e47628289e870f44638c332"),
+        "test": _characters("tst", "adf3fc03eb9f9ce7fe915064a2824d714a9918987763908b0ea565cc4ffbe89d"),
+    },
+    "dialogre": {
+        "train": _dialogre("train", "94b5799642107f9afecc5c46655d6d9612f41969893deff291b15a66298c08a0"),
+        "dev": _dialogre("dev", "3e0036a1853f33dd8fab1f008ff3c3b351f0b53e9084a6f6bce7b4c95d0f0472"),
+        "test": _dialogre("test", "180e766323d2b5ae4763c77b2db280eeb49c909ab48c7393fbc309b7890061af"),
+    },
+}
 SOURCES = {
     "friendsqa": {
         "train": _friendsqa("trn", "d63685693b30cee5d33b7cf2e6408cd284c05e49be1b3b06954c4d01cfe1c91b"),
@@ -75,24 +108,20 @@ def fetch(source: Source, data_dir: PathLike | None = None) -> Path:
             if (path := folder / source.folder / name).is_file():
                 return path
     cached = cache_dir() / "data" / source.folder / source.name
-    if not (cached.is_file() and _sha256(cached) == source.sha256):
+    if not (cached.is_file() and source.checksum_of(cached) == source.checksum):
         _download(source, cached)
     return cached
 
 
 def is_edited(path: Path, source: Source) -> bool:
     """Warn if `path` is not the released file. Edited copies of these test sets circulate."""
-    found = _sha256(path)
-    if found != source.sha256:
+    found = source.checksum_of(path)
+    if found != source.checksum:
         warn(
             f"{path} is not the released {source.folder} file {source.name} (checksum {found[:12]}, "
-            f"expected {source.sha256[:12]}). Its scores may not compare with published ones."
+            f"expected {source.checksum[:12]}). Its scores may not compare with published ones."
         )
-    return found != source.sha256
-
-
-def _sha256(path: Path) -> str:
-    return hashlib.sha256(read_bytes(path)).hexdigest()
+    return found != source.checksum
 
 
 def _download(source: Source, target: Path) -> None:
@@ -103,13 +132,16 @@ def _download(source: Source, target: Path) -> None:
     except ImportError:
         raise UserError(f"{problem}: pooch is not installed. {instead}") from None
     notice(f"Downloading {source.url} (licence: {source.licence})")
-    pooch.get_logger().setLevel("WARNING")
     downloader = pooch.HTTPDownloader(progressbar=True, timeout=_CONNECT_AND_READ_SECONDS, chunk_size=2**16)
     try:
-        pooch.retrieve(source.url, source.sha256, target.name, target.parent, downloader=downloader)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            arrived = Path(scratch, target.name)
+            downloader(source.url, arrived, None)
+            if source.checksum_of(arrived) != source.checksum:
+                raise UserError(f"{problem}: it arrived cut or changed (wrong checksum). Retry. {instead}")
+            arrived.replace(target)
     except OSError as error:  # The errors of requests are OSErrors too.
         status = getattr(getattr(error, "response", None), "status_code", None)
         cause = f"HTTP {status}" if status else error.strerror or f"the connection failed ({type(error).__name__})"
         raise UserError(f"{problem}: {cause}. {instead}") from None
-    except ValueError:
-        raise UserError(f"{problem}: it arrived cut or changed (wrong checksum). Retry. {instead}") from None

@@ -6,10 +6,11 @@ from typing import Any
 from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
 
 from dqbench.errors import UserError
+from dqbench.models.base import Architecture
 from dqbench.models.training.settings import Settings
 from dqbench.spans import pretrained
 from dqbench.spans.attention import FAMILIES, implementation
-from dqbench.spans.windows import Featuriser, Layout
+from dqbench.spans.windows import Featuriser
 
 _DROPOUTS = ("dropout", "attention_dropout", "hidden_dropout_prob", "attention_probs_dropout_prob")
 
@@ -43,7 +44,7 @@ def reader_training(config: Any, name: str) -> list[str]:
     return [f"{'SQuAD' if 'squad' in Path(name).name.lower() else 'QA data'} (in the backbone)"]
 
 
-def load_featuriser(source: str, config: Any, settings: Settings) -> Featuriser:
+def load_featuriser(source: str, model: Architecture) -> Featuriser:
     tokenizer = pretrained.load(AutoTokenizer, source)
-    length = pretrained.window_length(config, tokenizer, settings.window or None)
-    return Featuriser(tokenizer, length, Layout(settings.layout == "dialogue-first", settings.separators))
+    length = pretrained.window_length(model.encoder.config, tokenizer, model.settings.window or None)
+    return Featuriser(tokenizer, length, model.layout)

@@ -1,5 +1,6 @@
 """What every architecture has in common."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -10,7 +11,7 @@ from dqbench.models.blocks.encoder import Encoder
 from dqbench.models.training.settings import Settings
 from dqbench.spans.batches import Batch, collate
 from dqbench.spans.decode import SpanScores
-from dqbench.spans.windows import Featuriser, Window
+from dqbench.spans.windows import Featuriser, Layout, Window
 
 if TYPE_CHECKING:
     from dqbench.models.training.stages import Stages
@@ -38,7 +39,19 @@ class Architecture(nn.Module):
         """`backbone` is a transformers question-answering model, whose `qa_outputs` a head may take over."""
         super().__init__()
         self.options, self.settings = options, settings
-        self.encoder = Encoder(backbone)
+        self.encoder = self.make_encoder(backbone)
+        self.counts: Counter[str] = Counter()  # what `collate` wants reported, such as edges
+
+    @staticmethod
+    def reads_knowledge(options: Any) -> bool:
+        return False
+
+    def make_encoder(self, backbone: Any) -> Encoder:
+        return Encoder(backbone)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.settings.layout == "dialogue-first", self.settings.separators)
 
     def collate(self, windows: Sequence[Window], featuriser: Featuriser) -> Batch:
         return collate(windows, featuriser)

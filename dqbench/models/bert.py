@@ -1,28 +1,42 @@
 """`bert`: the span baseline of both papers."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
+
+from torch import Tensor
 
 from dqbench.models.base import Architecture, Output
 from dqbench.models.blocks.heads import Answerability, ConditionalHead, LinearHead
 from dqbench.models.blocks.pooling import masked_mean
+from dqbench.models.training.dialogue_pretraining import pretrained_encoder
 from dqbench.models.training.settings import Count, Settings
+from dqbench.models.training.stages import Stages
 from dqbench.spans.batches import Batch
 
 _ANSWERABLE_WEIGHT = 0.5
 
 
+@dataclass(frozen=True)
+class BertOptions:
+    head: Literal["linear", "conditional"] = "linear"  # Liu et al.'s, or that of SUP's baseline
+    beam: Count = 5
+    dialogue_pretraining: bool = False  # start from `bertpre`'s encoder
+
+
 class Bert(Architecture):
-    @dataclass(frozen=True)
-    class Options:
-        head: Literal["linear", "conditional"] = "linear"  # Liu et al.'s, or that of SUP's baseline
-        beam: Count = 5
+    Options: ClassVar[type[Any]] = BertOptions
 
     presets = {  # Liu et al., section 4.2. They give no batch size or epochs.
-        "paper": {"backbone": "google-bert/bert-base-uncased", "learning_rate": 1e-5, "batch_size": 8, "epochs": 5},
+        "paper": {
+            "backbone": "google-bert/bert-base-uncased",
+            "learning_rate": 1e-5,
+            "batch_size": 8,
+            "epochs": 5,
+            "pretraining_rate": 5e-5,
+        },
     }
 
-    def __init__(self, backbone: Any, options: Options, settings: Settings) -> None:
+    def __init__(self, backbone: Any, options: BertOptions, settings: Settings) -> None:
         super().__init__(backbone, options, settings)
         width, layer = self.encoder.width, backbone.qa_outputs
         self.head = (
@@ -33,7 +47,9 @@ class Bert(Architecture):
         self.answerability = Answerability(width, residual=settings.residual)
 
     def forward(self, batch: Batch) -> Output:
-        hidden = self.encoder(batch)[-1]
+        return self.answer(self.encoder(batch)[-1], batch)
+
+    def answer(self, hidden: Tensor, batch: Batch) -> Output:
         if self.options.head == "linear":
             spans = self.head(hidden, batch)
         else:
@@ -41,3 +57,7 @@ class Bert(Architecture):
         no_answer, loss = self.answerability(hidden[:, 0], spans, batch)
         answerable = None if loss is None else _ANSWERABLE_WEIGHT * loss
         return Output(spans.scores, no_answer, {"span": spans.loss, "answerable": answerable})
+
+    def pretrain(self, stages: Stages) -> None:
+        if self.options.dialogue_pretraining:
+            self.encoder.load_state_dict(pretrained_encoder(stages))

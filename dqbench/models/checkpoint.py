@@ -40,7 +40,8 @@ class Checkpoint:
     path: Path
     record: dict[str, Any]
 
-    def load(self) -> tuple[Architecture, Featuriser]:
+    def load(self, **changes: Any) -> tuple[Architecture, Featuriser]:
+        """`changes` are options that the weights do not depend on."""
         for name, expected in self.record["files"].items():
             file = self.path / Path(name).name
             if not file.is_file() or content_digest(file) != expected:
@@ -48,14 +49,17 @@ class Checkpoint:
         architecture = plugins.imported(REFERENCE[self.record["model"]])
         config = pretrained.load(AutoConfig, str(self.path))
         try:
-            settings, options = Settings(**self.record["settings"]), architecture.Options(**self.record["options"])
+            settings, options = (
+                Settings(**self.record["settings"]),
+                architecture.Options(**self.record["options"] | changes),
+            )
             with no_init_weights():
                 backbone = AutoModelForQuestionAnswering.from_config(config, attn_implementation=implementation(config))
                 model: Architecture = architecture(backbone, options, settings)
             model.load_state_dict(load_file(self.path / Path(self.record["weights"]).name))
         except (TypeError, RuntimeError, SafetensorError, OSError) as error:
             raise _damaged(self.path, f"its settings and weights do not fit ({str(error)[:200]})") from None
-        return model.eval(), load_featuriser(str(self.path), config, settings)
+        return model.eval(), load_featuriser(str(self.path), model)
 
 
 def open_checkpoint(folder: Path, model: str | None = None) -> Checkpoint:

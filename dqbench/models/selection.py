@@ -25,10 +25,12 @@ def load_reference(name: str, request: ModelRequest) -> CheckpointReader:
     runtime = choose_runtime(request.device, request.precision)
     wanted = dict(request.options)
     decoding = {key: wanted.pop(key) for key in _DECODING if key in wanted}
-    which = {key: wanted.pop(key) for key in ("preset", "seed") if key in wanted}
+    which: dict[str, Any] = {key: wanted.pop(key) for key in ("preset", "seed") if key in wanted}
     if "preset" in which:
         which["preset"] = choose("preset", which["preset"], PRESETS)
     wanted = check_settings(name, plugins.imported(REFERENCE[name]), wanted)
+    if "backend" in wanted:  # One checkpoint runs on either.
+        decoding["backend"] = wanted.pop("backend")
     if request.checkpoint:
         checkpoint = open_checkpoint(Path(request.checkpoint).expanduser(), name)
         if differing := _differences(checkpoint.record, wanted | which):
@@ -44,7 +46,7 @@ def load_reference(name: str, request: ModelRequest) -> CheckpointReader:
 def _cached_or_trained(name: str, request: ModelRequest, which: dict[str, Any], wanted: dict[str, Any]) -> Checkpoint:
     # A file that is being scored is never trained on.
     dataset = request.dataset if request.dataset in SPLITS else "friendsqa"
-    ablations = {field.name for field in fields(plugins.imported(REFERENCE[name]).Options)} - set(wanted)
+    ablations = {field.name for field in fields(plugins.imported(REFERENCE[name]).Options)} - {*wanted, "backend"}
     found = [
         (path, record)
         for path, record in cached_checkpoints(name)
@@ -62,8 +64,10 @@ def _cached_or_trained(name: str, request: ModelRequest, which: dict[str, Any], 
     if not request.train:
         raise UserError(f"There is no checkpoint of {name} for {dataset}. Give --checkpoint, or run: {command}")
     notice(f"There is no checkpoint of {name} for {dataset} yet, so one is trained now and kept.")
-    place = {"device": request.device, "precision": request.precision, "data_dir": request.data_dir}
-    return train(name, dataset, options=wanted, **which, **place)
+    place: dict[str, Any] = {"device": request.device, "precision": request.precision, "data_dir": request.data_dir}
+    # Knowledge for a file that is being scored says nothing of the training set.
+    knowledge = request.knowledge if dataset == request.dataset else None
+    return train(name, dataset, options=wanted, knowledge=knowledge, **which, **place)
 
 
 def _differences(record: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:

@@ -21,9 +21,12 @@ NEVER = 1.0
 
 
 class TrainedReader(SpanReader):
-    def __init__(self, model: Architecture, featuriser: Featuriser, runtime: Runtime, **decoding: Any) -> None:
-        super().__init__(featuriser, runtime, **{"threshold": NEVER} | decoding)
+    def __init__(
+        self, model: Architecture, featuriser: Featuriser, runtime: Runtime, threshold: float = NEVER, **decoding: Any
+    ) -> None:
+        super().__init__(featuriser, runtime, threshold=threshold, **decoding)
         self.model = model.to(runtime.device, runtime.dtype).eval()
+        self.counts, self.reads_knowledge = model.counts, model.reads_knowledge(model.options)
 
     def collate(self, windows: Sequence[Window]) -> Batch:
         return self.model.collate(windows, self.featuriser)
@@ -38,13 +41,17 @@ class CheckpointReader(TrainedReader):
 
     def __init__(self, checkpoint: Checkpoint, runtime: Runtime, **decoding: Any) -> None:
         record = checkpoint.record
-        super().__init__(*checkpoint.load(), runtime, **{"threshold": record.get("threshold", NEVER)} | decoding)
+        changes = {"backend": decoding.pop("backend")} if "backend" in decoding else {}
+        decoding.setdefault("threshold", record.get("threshold", NEVER))
+        super().__init__(*checkpoint.load(**changes), runtime, **decoding)
         self.fingerprint = digest([record["files"], record["settings"], record["options"], self.threshold, runtime])
         unfinished = "" if record.get("finished") else ", unfinished"
+        taught = f" with knowledge {' + '.join(record['knowledge'])}" if record.get("knowledge") else ""
+        step = f"step {record.get('step')} of {record.get('steps')}"
         self.details = {
             "backbone": record["settings"]["backbone"],
             "preset": record["preset"],
-            "trained_on": f"{record['dataset']}, step {record.get('step')} of {record.get('steps')}{unfinished}",
+            "trained_on": f"{record['dataset']}{taught}, {step}{unfinished}",
             "extra_training_data": record["extra_data"],
             "seed": record["seed"],
             "precision": runtime.precision,
@@ -57,7 +64,9 @@ class CheckpointReader(TrainedReader):
 def snapshot(model: Architecture) -> Architecture:
     """A copy of a model in training, to cast and run as `eval` would."""
     # Under mixed precision, accelerate replaces `forward` on the instance.
-    wrappers = {key: vars(model).pop(key) for key in ("forward", "_original_forward") if key in vars(model)}
+    wrappers: dict[str, Any] = {
+        key: vars(model).pop(key) for key in ("forward", "_original_forward") if key in vars(model)
+    }
     try:
         with torch.no_grad():
             return copy.deepcopy(model)

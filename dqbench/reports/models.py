@@ -33,3 +33,16 @@ def model_listing(names: dict[str, str], checkpoints: list[dict[str, Any]]) -> I
 def _title(record: dict[str, Any]) -> str:
     parts = [record["preset"], f"seed {record['seed']}", *(f"{k}={v}" for k, v in record["changed"].items())]
     return f"{record['model']} ({', '.join(parts)}) trained on {record['dataset']}"
+
+
+@group()
+def predictor_scores(scores: dict[str, Any]) -> Iterator[RenderableType]:
+    yield plain(f"Knowledge {scores['knowledge']}, against gold on FriendsQA dev", "bold")
+    rows = [
+        [f"{task}, {condition}", f"{part['n']:,}", *(figure(part[key]) for key in ("precision", "recall", "f1"))]
+        for task, key in (("coreference (B³)", "coreference"), ("relations", "relations"))
+        for condition, part in scores[key].items()
+    ]
+    yield table(["", "n", "precision", "recall", "F1"], rows)
+    counts = ", ".join(f"{n:,} {what.replace('_', ' ')}" for what, n in scores["trained_on"].items())
+    yield plain(f"Trained on {counts}." if counts else "dqbench knowledge train adds the linker and the relations.")

@@ -60,6 +60,8 @@ def run_tables(run: Run) -> Iterator[RenderableType]:
     for key, meaning in {"abstained": 'are "no answer"', **FLAGS}.items():
         if count := results["answers"].get(key):
             yield plain(f"{count:,} answers {meaning}.".replace("answers of those", "of those"))
+    if counts := results.get("counts"):
+        yield plain("The model counted: " + ", ".join(f"{n:,} {what}" for what, n in counts.items()) + ".")
     for problem, count in results["problems"].items():
         yield plain(f"{count:,} answers were scored as wrong: {problem}.", "yellow")
 
@@ -125,6 +127,11 @@ def audit_tables(audit: dict[str, Any]) -> Iterator[RenderableType]:
     rows.append([plain("question types", "bold")])
     for kind in dict.fromkeys(kind for split in splits.values() for kind in split["question_types"]):
         rows.append([f"  {kind}", *(f"{s['question_types'].get(kind, 0):,}" for s in splits.values())])
+    if all("knowledge" in split for split in splits.values()):
+        known = [split["knowledge"] for split in splits.values()]
+        kinds = [key for key in known[0] if any(part[key] for part in known)]
+        rows += [[plain("knowledge", "bold")]] if kinds else []
+        rows += [[f"  {key.replace('_', ' ')}", *(f"{part[key]:,}" for part in known)] for key in kinds]
     defects = dict.fromkeys(key for split in splits.values() for key in split["defects"])
     rows.append([plain("defects" if defects else "no known defects", "bold")])
     for key in defects:

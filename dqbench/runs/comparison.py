@@ -50,7 +50,7 @@ def compare(
         slices = grouped(rows)
         by = choose("slice", by, slices)
         parts.update(slices[by].items())
-    comparisons = [
+    comparisons: list[dict[str, Any]] = [
         _test(systems[0], system, metric, part, seed) | {"slice": None if group is None else by, "group": group}
         for system in systems[1:]
         for group, part in parts.items()

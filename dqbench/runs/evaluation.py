@@ -13,6 +13,7 @@ from dqbench.data.catalog import training_examples
 from dqbench.dialogue import Example
 from dqbench.errors import choose
 from dqbench.files import PathLike
+from dqbench.knowledge.choice import KnowledgeChoice, Request
 from dqbench.runs.store import Run, RunWriter, describe, writing
 from dqbench.scoring import PROTOCOLS, Row, score_row
 
@@ -26,6 +27,7 @@ def evaluate(
     split: str = "test",
     *,
     options: Mapping[str, Any] | None = None,
+    knowledge: Request = None,
     checkpoint: PathLike | None = None,
     train: bool = True,
     device: str = "auto",
@@ -43,9 +45,17 @@ def evaluate(
     folder under ./runs. A reference model with no checkpoint is trained first, unless `train` is false.
     """
     protocol = choose("protocol", protocol, PROTOCOLS)
-    data = load_dataset(dataset, split, data_dir=data_dir, abstain=abstain).head(limit)
-    request = ModelRequest(options or {}, device, precision, checkpoint, train, data.name, data_dir)
-    return run_model(ready_model(model, request, data), data, protocol, out, overwrite)
+    whole = load_dataset(dataset, split, data_dir=data_dir, abstain=abstain)
+    data = KnowledgeChoice.of(knowledge, whole, None, data_dir).given(whole).head(limit)
+    request = ModelRequest(options or {}, device, precision, checkpoint, train, data.name, data_dir, knowledge)
+    loaded = ready_model(model, request, whole)
+    return run_model(loaded, knowledge_for(loaded, request, whole).predicted(data), protocol, out, overwrite)
+
+
+def knowledge_for(model: Model, request: ModelRequest, data: Dataset) -> KnowledgeChoice:
+    """What was asked for or, failing that, predicted knowledge for a model that reads it."""
+    default = "predicted" if model.reads_knowledge else None
+    return KnowledgeChoice.of(request.knowledge, data, default, request.data_dir)
 
 
 def ready_model(model: Any, request: ModelRequest, data: Dataset) -> Model:
@@ -76,12 +86,13 @@ def run_model(
         if writer.saved:
             notice(f"Resuming: {len(writer.saved):,} of {len(data):,} answers are already saved.")
         writer.add([row for row in (known or {}).values() if row.id not in writer.saved])
+        before = model.counts
         try:
             _ask(model, data, protocol, writer)
         except BaseException:
             _explain_stop(resume_with or writer.folder, len(writer.saved), len(data))
             raise
-        return writer.finish()
+        return writer.finish({key: n - before.get(key, 0) for key, n in model.counts.items()})
 
 
 def _ask(model: Model, data: Dataset, protocol: str, writer: RunWriter) -> None:

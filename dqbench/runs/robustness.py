@@ -13,8 +13,9 @@ from dqbench.data import Dataset, load_dataset
 from dqbench.data.catalog import training_examples
 from dqbench.errors import UserError, at_least, choose
 from dqbench.files import PathLike, write_json
+from dqbench.knowledge.choice import KnowledgeChoice, Request
 from dqbench.runs.attack_summary import coverage, summarize_attack
-from dqbench.runs.evaluation import ready_model, run_model
+from dqbench.runs.evaluation import knowledge_for, ready_model, run_model
 from dqbench.runs.store import Displayed, Run, new_folder
 from dqbench.scoring import PROTOCOLS, Row
 
@@ -46,6 +47,7 @@ def attack(
     worst_of: int = 1,
     export: PathLike | None = None,
     options: Mapping[str, Any] | None = None,
+    knowledge: Request = None,
     checkpoint: PathLike | None = None,
     train: bool = True,
     device: str = "auto",
@@ -68,7 +70,8 @@ def attack(
         raise UserError(need)
     method = attacks.load_attack(name, attack_options)
     whole = load_dataset(dataset, split, data_dir=data_dir, abstain=abstain)
-    data = whole.head(limit)
+    choice = KnowledgeChoice.of(knowledge, whole, None, data_dir)
+    data = choice.given(whole).head(limit)
     examples = training_examples(whole, data_dir) if hasattr(method.target, "prepare") else ()
     candidates = [attacks.build(method, data, seed=seed, train=examples, candidate=k) for k in range(worst_of)]
     chosen = candidates[0]
@@ -78,10 +81,11 @@ def attack(
     runs: dict[str, Run] = {}
     results = coverage(chosen)
     if model is not None:
-        request = ModelRequest(options or {}, device, precision, checkpoint, train, data.name, data_dir)
+        request = ModelRequest(options or {}, device, precision, checkpoint, train, data.name, data_dir, knowledge)
         loaded = ready_model(model, request, whole)
         folder = Path(out).expanduser().absolute() if out else new_folder(loaded.name, data.name, method.name)
-        runner = _Runner(loaded, protocol, folder, overwrite)
+        choice = knowledge_for(loaded, request, whole)
+        runner = _Runner(loaded, choice, protocol, folder, overwrite)
         runs["clean"] = runner.run("clean", data, {})
         known: dict[str, Row] = {}
         if worst_of > 1:
@@ -93,7 +97,7 @@ def attack(
         results = summarize_attack(chosen, runs) | {"run": str(folder)}
         write_json(folder / "attack.json", results)
     if export is not None:
-        chosen.data.save(Path(export).expanduser())
+        choice.predicted(chosen.data).save(Path(export).expanduser())
         results |= {"export": str(export)}
     return AttackResult(results, runs, chosen.data)
 
@@ -101,12 +105,14 @@ def attack(
 @dataclass(frozen=True)
 class _Runner:
     model: Model
+    knowledge: KnowledgeChoice
     protocol: str
     folder: Path
     overwrite: bool
 
     def run(self, part: str, data: Dataset, known: Mapping[str, Row]) -> Run:
         notice(f"{part.capitalize()}: {len(data) - len(known):,} questions to ask")
+        data = self.knowledge.predicted(data)
         return run_model(self.model, data, self.protocol, self.folder / part, self.overwrite, known, self.folder)
 
 

@@ -69,6 +69,8 @@ class Run(Displayed):
         options = {**model["options"], **model["details"].get("changed", {})}
         parts = [preset] if (preset := model["details"].get("preset")) else []
         parts += [f"{key}={value}" for key, value in options.items() if key not in ("seed", "preset")]
+        if knowledge := self.record["data"].get("knowledge"):
+            parts.append(f"knowledge: {' + '.join(knowledge)}")
         return f"{model['name']} ({', '.join(parts)})" if parts else str(model["name"])
 
     @cached_property
@@ -118,7 +120,9 @@ def describe(model: dict[str, Any], data: Dataset, protocol: str) -> dict[str, A
         f"dqbench:{METRIC_VERSION}|data:{slug(data.name)}@{data.fingerprint[:8]}|split:{data.split}"
         f"|n:{len(data)}|protocol:{protocol}|attack:{data.attack or 'none'}"
     )
-    keys = ("name", "split", "note", "attack", "may_abstain", "fingerprint", "content_fingerprint")
+    if data.knowledge:
+        signature += f"|knowledge:{'+'.join(data.knowledge).replace(' ', '-')}"
+    keys = ("name", "split", "note", "attack", "knowledge", "may_abstain", "fingerprint", "content_fingerprint")
     record = {
         "format": FORMAT,
         "signature": signature,
@@ -178,11 +182,12 @@ class RunWriter:
             raise UserError(f"Cannot write {path}: {error.strerror}.") from error
         self.saved.update((row.id, row) for row in rows)
 
-    def finish(self) -> Run:
+    def finish(self, counts: dict[str, int] | None = None) -> Run:
+        """`counts` are the adapter's own, for the questions that this process asked."""
         rows = [self.saved[example.id] for example in self.data.examples]
         write_json_lines(self.folder / PREDICTIONS, (row.to_json() for row in rows))
         self.data.save(self.folder / DATA)
-        record = self.record | {"results": summarize(rows)}
+        record = self.record | {"results": summarize(rows) | ({"counts": counts} if counts else {})}
         write_json(self.folder / SUMMARY, record)
         return Run(self.folder, record)
 

@@ -94,6 +94,8 @@ def _recipe(run: Run) -> Any:
         {key: value for key, value in model["details"].items() if key not in _INCIDENTAL},
         model["details"].get("training", {}).get("dataset"),
         data["content_fingerprint"] if data["attack"] == "exported" else _ATTACK_SEED.sub("", data["attack"] or ""),
+        model["details"].get("training", {}).get("knowledge"),
+        data.get("knowledge"),
         _seeds(run)[0] is None,
     )
 

@@ -7,11 +7,14 @@ from typing import Any
 
 from dqbench.adapters import ModelRequest, load_model
 from dqbench.adapters.check import Finding, check_model
+from dqbench.console import notice
 from dqbench.data import load_dataset
 from dqbench.data.transcript import read_transcript
 from dqbench.dialogue import Dialogue, Example, Prediction, Query
 from dqbench.errors import UserError
 from dqbench.files import PathLike
+from dqbench.knowledge import KnowledgeChoice
+from dqbench.knowledge.predictors import Predictors
 from dqbench.runs.evaluation import ready_model
 from dqbench.scoring import score_row
 
@@ -38,6 +41,10 @@ def ask(
         raise UserError("The question is empty. Give it in quotation marks after the transcript.")
     loaded = load_model(model, ModelRequest(options or {}, device, precision, checkpoint, train, dataset, data_dir))
     loaded.prepare(tuple)
+    if loaded.reads_knowledge and not dialogue.knowledge:
+        predictors = Predictors.load()
+        notice(f"Knowledge: {predictors.label}")
+        dialogue = replace(dialogue, knowledge=predictors.predict(dialogue))
     query = Query("question", question, dialogue, abstain)
     return score_row(Example(query, ()), loaded.predict([query])[0]).prediction
 
@@ -53,6 +60,8 @@ def check(
     """Hold an adapter to the contract, on questions from across the sample."""
     data = load_dataset("demo")
     loaded = ready_model(model, ModelRequest(options or {}, device, precision, checkpoint, dataset="demo"), data)
+    if loaded.reads_knowledge:
+        data = KnowledgeChoice(("predicted",)).attach(data)
     last = len(data) - 1
     chosen = [data.queries[last * step // (_CHECKED_QUESTIONS - 1)] for step in range(_CHECKED_QUESTIONS)]
     return check_model(loaded, [replace(q, may_abstain=bool(index % 2)) for index, q in enumerate(chosen)])

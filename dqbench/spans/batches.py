@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from dqbench.dialogue import NOT_PEOPLE
-from dqbench.spans.tokens import GLUE
+from dqbench.spans.tokens import CLOSE, GLUE, OPEN
 from dqbench.spans.windows import Featuriser, Window
 
 # Kernels are compiled and cached per shape, so few shapes save time and memory.
@@ -30,6 +30,7 @@ class Batch:
     utterance: Tensor  # counted from the window's first; -1 outside the dialogue
     summary: Tensor  # stands for its utterance: the closing separator, or else all its tokens
     speaker: Tensor  # [B, U] equal for equal speakers; -1 for stage directions and padding
+    marker: Tensor  # 1 on the marker before a speaker's label, 2 on the one after, else 0
     gold: Tensor | None = None  # [B, 2] first and last answer token, -1 if unanswerable; in training only
     extra: dict[str, Tensor] = field(default_factory=dict)  # what one model adds for itself
 
@@ -55,7 +56,8 @@ def by_token_budget(windows: Sequence[Window], budget: int) -> Iterator[list[int
 def collate(windows: Sequence[Window], featuriser: Featuriser) -> Batch:
     longest = max(map(len, windows))
     shape = (len(windows), max(longest, min(_padded(longest), featuriser.length)))
-    input_ids, types = np.full(shape, featuriser.pad_id), np.zeros(shape, np.int64)
+    input_ids = np.full(shape, featuriser.pad_id)
+    types, marker = np.zeros((2, *shape), np.int64)
     segment, utterance = np.full(shape, -1), np.full(shape, -1)
     real, question, name, starts_word, ends_word, summary = np.zeros((6, *shape), bool)
     speakers = [_speakers(window) for window in windows]
@@ -70,7 +72,8 @@ def collate(windows: Sequence[Window], featuriser: Featuriser) -> Batch:
         question[row, window.question] = True
         name[row, target] = part >= 0
         changes = np.diff(part, prepend=GLUE).astype(bool) | np.diff(turn, prepend=-1).astype(bool)
-        segment[row, target] = np.where(part == GLUE, -1, changes.cumsum())
+        segment[row, target] = np.where(part <= GLUE, -1, changes.cumsum())
+        marker[row, target] = (part == OPEN) + 2 * (part == CLOSE)
         starts_word[row, target], ends_word[row, target] = (
             tokens.starts_word[source],
             tokens.ends_word[source],
@@ -90,6 +93,7 @@ def collate(windows: Sequence[Window], featuriser: Featuriser) -> Batch:
         utterance,
         summary,
         speaker,
+        marker,
     )
     batch = Batch(*map(torch.from_numpy, arrays))  # type: ignore[arg-type]
     if windows[0].gold is None:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from dqbench.dialogue import Answer, Dialogue, Prediction, Utterance, fold
 
-TEXT, GLUE = -1, -2
-"""Values of `part` besides a name's index: the utterance's words; the colons and separators we add."""
+TEXT, GLUE, OPEN, CLOSE = -1, -2, -3, -4
+"""Values of `part` besides a name's index: the words; the colons and separators we add; the speaker markers."""
 
 Ints = NDArray[np.int64]
 _FIRST_UNSPACED_SCRIPT = "\u0e00"
@@ -65,30 +65,39 @@ def encode(tokenizer: Any, texts: Sequence[str]) -> Any:
     )
 
 
-def tokenize(tokenizer: Any, dialogue: Dialogue, separator: int | None = None) -> Tokens:
-    """`separator`, if given, is the token that closes each utterance."""
+def tokenize(tokenizer: Any, dialogue: Dialogue, separator: int | None = None, markers: Sequence[int] = ()) -> Tokens:
+    """`separator` is a token to close each utterance with; `markers` are two to wrap its speakers in."""
     # The leading space gives a byte-level tokenizer the word forms of running text.
-    lines = [f" {u}" if index else str(u) for index, u in enumerate(dialogue.utterances)]
+    colon = "" if markers else ":"
+    lines = [f"{', '.join(u.speakers)}{colon} {u.text}" if u.speakers else u.text for u in dialogue.utterances]
+    lines[1:] = [f" {line}" for line in lines[1:]]
     encoded = encode(tokenizer, lines)
     rows: list[tuple[int, ...]] = []
     bounds = [0]
     for index, utterance in enumerate(dialogue.utterances):
-        parts = _parts(utterance, shift=min(index, 1))
-        for token, (start, end) in zip(encoded.input_ids[index], encoded.offset_mapping[index], strict=True):
-            rows.append((token, *_position(parts, start, end), index))
+        parts = _parts(utterance, min(index, 1), len(lines[index]))
+        tokens = zip(encoded.input_ids[index], encoded.offset_mapping[index], strict=True)
+        own = [(token, *_position(parts, start, end), index) for token, (start, end) in tokens]
+        if markers and utterance.speakers:
+            label = max((position + 1 for position, row in enumerate(own) if row[1] >= 0), default=0)
+            opening, closing = (
+                (token, part, 0, 0, 0, 0, index) for token, part in zip(markers, (OPEN, CLOSE), strict=True)
+            )
+            own = [opening, *own[:label], closing, *own[label:]]
+        rows += own
         if separator is not None:
             rows.append((separator, GLUE, 0, 0, 0, 0, index))
         bounds.append(len(rows))
     return Tokens(dialogue, np.array(bounds), *np.array(rows, dtype=np.int64).reshape(-1, 7).T)
 
 
-def _parts(utterance: Utterance, shift: int) -> list[tuple[int, str, int]]:
-    """Each part, with its text and its offset in the line "Name, Name: words"."""
+def _parts(utterance: Utterance, shift: int, length: int) -> list[tuple[int, str, int]]:
+    """Each part, with its text and its offset in the line "Name, Name: words" of that `length`."""
     parts = []
     for index, name in enumerate(utterance.speakers):
         parts.append((index, name, shift))
         shift += len(name) + 2
-    return [*parts, (TEXT, utterance.text, shift)]
+    return [*parts, (TEXT, utterance.text, length - len(utterance.text))]
 
 
 def _position(parts: list[tuple[int, str, int]], line_start: int, line_end: int) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ We cut windows ourselves, at utterance boundaries, and do not rely on a tokenize
 import random
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -21,10 +21,15 @@ MAX_QUESTION_TOKENS = 128
 
 @dataclass(frozen=True)
 class Layout:
-    """`[CLS] question [SEP] dialogue [SEP]`, or dialogue first. `separators` closes each utterance too."""
+    """`[CLS] question [SEP] dialogue [SEP]`, or dialogue first.
+
+    `separators` closes each utterance too, `markers` wraps its speakers, and `reserved` tokens are kept free.
+    """
 
     dialogue_first: bool = False
     separators: bool = False
+    markers: bool = False
+    reserved: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +56,12 @@ class Window:
         """Added to a token's index in the dialogue, gives its position in the window."""
         return len(self.before) - self.span.start
 
+    def with_suffix(self, ids: list[int]) -> "Window":
+        """The window with more tokens right after the dialogue."""
+        moved = len(ids) if self.question.start > len(self.before) else 0
+        question = range(self.question.start + moved, self.question.stop + moved)
+        return replace(self, after=ids + self.after, question=question, second=self.second + moved)
+
 
 class Featuriser:
     def __init__(self, tokenizer: Any, length: int, layout: Layout) -> None:
@@ -69,15 +80,16 @@ class Featuriser:
     def prepare(self, queries: Sequence[Query]) -> list[tuple[list[int], Tokens]]:
         """Each query's question and dialogue as tokens. A dialogue is tokenised once."""
         separator = self.tokenizer.sep_token_id if self.layout.separators else None
+        markers = [ids[0] for ids in encode(self.tokenizer, ["-", ":"]).input_ids] if self.layout.markers else []
         dialogues = {id(query.dialogue): query.dialogue for query in queries}
-        tokens = {key: tokenize(self.tokenizer, dialogue, separator) for key, dialogue in dialogues.items()}
+        tokens = {key: tokenize(self.tokenizer, dialogue, separator, markers) for key, dialogue in dialogues.items()}
         questions = encode(self.tokenizer, [q.question.strip() for q in queries]).input_ids if queries else []
         return [(ids, tokens[id(query.dialogue)]) for ids, query in zip(questions, queries, strict=True)]
 
-    def windows(self, question: list[int], tokens: Tokens) -> list[Window]:
+    def windows(self, question: list[int], tokens: Tokens, length: int | None = None) -> list[Window]:
         """Windows that together hold every token of the dialogue."""
-        question, room = self._room(question, self.length)
-        return [self._window(question, tokens, span) for span in cut(tokens.bounds.tolist(), room)]
+        question, room = self._room(question, length or self.length)
+        return [self.window(question, tokens, span) for span in cut(tokens.bounds.tolist(), room)]
 
     def around(
         self, question: list[int], tokens: Tokens, gold: range, length: int, rng: random.Random
@@ -93,16 +105,19 @@ class Featuriser:
         # Begin with a whole utterance where one begins before the answer; end likewise.
         start = min(bounds[bisect_left(bounds, start)], max(start, bounds[bisect_right(bounds, anchor.start) - 1]))
         end = bounds[bisect_right(bounds, start + room) - 1]
-        return self._window(question, tokens, range(start, end if end >= anchor.stop else start + room), gold)
+        return self.window(question, tokens, range(start, end if end >= anchor.stop else start + room), gold)
 
     def _room(self, question: list[int], length: int) -> tuple[list[int], int]:
+        length -= self.layout.reserved
+        if length < MIN_WINDOW:
+            raise UserError(f"A window must leave {MIN_WINDOW} tokens for the text, not {length}. Set a larger one.")
         limit = min(MAX_QUESTION_TOKENS, length // 2)
         if len(question) > limit:
             warn(f"A question of {len(question)} tokens is read only up to token {limit}.")
         question = question[:limit]
         return question, length - len(question) - len(self._open + self._between + self._close)
 
-    def _window(self, question: list[int], tokens: Tokens, span: range, gold: range | None = None) -> Window:
+    def window(self, question: list[int], tokens: Tokens, span: range, gold: range | None = None) -> Window:
         # The last utterance's separator also ends the sequence.
         closed = int(self.layout.separators and span.stop in tokens.bounds)
         if self.layout.dialogue_first:

@@ -18,8 +18,8 @@ class Attention(nn.Module):
 
     def project(self, states: Tensor) -> Tensor:
         """Queries, keys and values: [3, B, heads, T, D / heads]."""
-        projected: Tensor = self.inputs(states)
-        return projected.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        projected: Tensor = self.inputs(states).unflatten(-1, (3, self.heads, -1))
+        return projected.permute(2, 0, 3, 1, 4)
 
     def attend(self, projected: Tensor, allowed: Tensor) -> Tensor:
         """`allowed` [B, 1 or T, T] marks the keys of each query. A query with none gets zeros."""

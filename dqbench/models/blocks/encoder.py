@@ -22,10 +22,15 @@ class Encoder(nn.Module):
         self.projection = getattr(body, "embeddings_project", nn.Identity())  # small ELECTRAs have one
         self.layers = body.transformer.layer if self.distilled else body.encoder.layer
 
-    def forward(self, batch: Batch) -> list[Tensor]:
-        """The states [B, T, D] that enter each layer, and last those that leave the top one."""
+    def forward(self, batch: Batch, added: Tensor | None = None) -> list[Tensor]:
+        """The states [B, T, D] that enter each layer, and last those that leave the top one.
+
+        `added` is added to the word embeddings.
+        """
         segments = {} if self.distilled else {"token_type_ids": batch.token_type_ids}
-        states = [self.projection(self.embeddings(input_ids=batch.input_ids, **segments))]
+        words = self.embeddings.word_embeddings(batch.input_ids)
+        embedded = self.embeddings(input_ids=None, inputs_embeds=words if added is None else words + added, **segments)
+        states = [self.projection(embedded)]
         for layer in self.layers:
             states.append(layer(states[-1], batch.real[:, None, None]))
         return states

@@ -30,10 +30,14 @@ class LinearHead(nn.Module):
 
     def forward(self, states: Tensor, batch: Batch, prior: Tensor | float = 0.0) -> Spans:
         """`prior` [B, T] is added to the start scores for decoding, and has no part in the loss."""
-        logits = self.layer(states).float()
-        start, end = (_selectable(side, batch) for side in logits.unbind(-1))
-        scores = SpanScores(start + prior, end[:, None])
-        return Spans(scores, _span_loss(start, end, batch), _null_margin(logits, batch))
+        return independent_spans(self.layer(states), batch, prior)
+
+
+def independent_spans(logits: Tensor, batch: Batch, prior: Tensor | float = 0.0) -> Spans:
+    """From start and end logits [B, T, 2]."""
+    logits = logits.float()
+    start, end = (_selectable(side, batch) for side in logits.unbind(-1))
+    return Spans(SpanScores(start + prior, end[:, None]), _span_loss(start, end, batch), _null_margin(logits, batch))
 
 
 class ConditionalHead(nn.Module):

@@ -8,7 +8,7 @@ from torch import nn
 from dqbench.spans.runtime import Runtime
 
 # The share of a bare matrix product's speed that whole steps reach, as measured on a CPU.
-_EFFICIENCY = 0.6
+_EFFICIENCY = 0.7
 
 
 def training_seconds(model: nn.Module, runtime: Runtime, train_tokens: float, dev_tokens: float) -> float:
@@ -22,7 +22,7 @@ def training_seconds(model: nn.Module, runtime: Runtime, train_tokens: float, de
 def operations_per_second(runtime: Runtime, rows: int = 1024) -> float:
     a, b = (torch.ones(size, 768, device=runtime.device, dtype=runtime.dtype) for size in (rows, 1536))
     times = []
-    for _ in range(5):
+    for _ in range(20):
         began = time.perf_counter()
         (a @ b.T)[0, 0].item()
         times.append(time.perf_counter() - began)

@@ -19,6 +19,8 @@ from dqbench.data.catalog import has_splits
 from dqbench.data.records import read_json
 from dqbench.errors import UserError, choose
 from dqbench.files import PathLike, claimed, digest, slug, write_json
+from dqbench.knowledge.choice import KnowledgeChoice, Request
+from dqbench.knowledge.training import ensure_predictors
 from dqbench.models import checkpoint as store
 from dqbench.models.backbones import load_backbone, load_featuriser, reader_training
 from dqbench.models.base import Architecture
@@ -46,6 +48,7 @@ def train(
     preset: str = "quick",
     seed: int = 0,
     options: Mapping[str, Any] | None = None,
+    knowledge: Request = None,
     dev: PathLike | None = None,
     abstain: bool = False,
     device: str = "auto",
@@ -63,8 +66,14 @@ def train(
     """
     model = choose("model to train", model, REFERENCE)
     data, dev_data = _splits(dataset, dev, abstain, data_dir)
-    recipe = make_recipe(model, plugins.imported(REFERENCE[model]), preset, data.name, seed, options or {})
+    architecture = plugins.imported(REFERENCE[model])
+    recipe = make_recipe(model, architecture, preset, data.name, seed, options or {})
     runtime = choose_runtime(device, precision)
+    default = "predicted" if architecture.reads_knowledge(recipe.options) else None
+    choice = KnowledgeChoice.of(knowledge, data, default, data_dir)
+    if default and recipe.preset != "quick" and data.name != "demo":
+        ensure_predictors(choice.files if data.name == "friendsqa" else (), data_dir)
+    data, dev_data = (choice.attach(split, lenient=True) for split in (data, dev_data))
     contents = [data.content_fingerprint, dev_data.content_fingerprint]
     folder = Path(out).expanduser().absolute() if out else _cache_folder(recipe, data, contents)
     with claimed(folder):
@@ -103,8 +112,8 @@ class Job:
         recipe, settings = self.recipe, self.recipe.settings
         set_seed(recipe.seed)
         backbone = load_backbone(settings)
-        featuriser = load_featuriser(settings.backbone, backbone.config, settings)
         model: Architecture = plugins.imported(REFERENCE[recipe.model])(backbone, recipe.options, settings)
+        featuriser = load_featuriser(settings.backbone, model)
         per_step = settings.batch_size * settings.accumulation
         windows = training_windows(self.data.examples, featuriser, settings, recipe.seed, settings.steps * per_step)
         steps = count_steps(len(windows), per_step, settings.steps, settings.epochs)
@@ -114,13 +123,21 @@ class Job:
         self._announce(model, steps, sum(map(len, windows)) / len(windows) * per_step, dev_tokens, confirm)
 
         attempt = self._begin()
-        stages = Stages(settings, featuriser, self.runtime, self.data, self.data_dir)
+        stages = Stages(
+            settings,
+            featuriser,
+            self.runtime,
+            self.data,
+            self.data_dir,
+            reader_training(backbone.config, settings.backbone),
+        )
         model.pretrain(stages)
         model.freeze()
         record = recipe.to_json() | {
             "dataset": self.data.name,
             "questions": len(self.data),
-            "extra_data": reader_training(backbone.config, settings.backbone) + stages.extra_data,
+            "extra_data": stages.extra_data,
+            "knowledge": list(self.data.knowledge),
             "backbone_revision": pretrained.revision(settings.backbone),
             "steps": steps,
             "hardware": self.runtime.hardware,
@@ -147,7 +164,13 @@ class Job:
             raise UserError(f"{error} Kept: {self.folder}") if self.best else error from None
         assert self.best is not None
         done = store.update(
-            self.best, {"finished": True, "last_losses": effort.losses, "seconds_per_step": effort.seconds_per_step}
+            self.best,
+            {
+                "finished": True,
+                "counts": dict(model.counts),
+                "last_losses": effort.losses,
+                "seconds_per_step": effort.seconds_per_step,
+            },
         )
         shutil.rmtree(self.folder / _STATE)
         return done

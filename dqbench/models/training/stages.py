@@ -28,7 +28,7 @@ from dqbench.spans.runtime import Runtime
 from dqbench.spans.windows import Featuriser
 
 _SEED = 0
-_BATCH_SIZE = 8
+BATCH_SIZE = 8
 _INHERITED = (
     "backbone", "layout", "separators", "residual", "train_window", "added_rate", "dropout", "freeze_embeddings",
     "frozen_layers",
@@ -49,8 +49,8 @@ class Stages:
     def on_questions(self, architecture: Any, options: Any, corpus: str) -> dict[str, Tensor]:
         """The weights of `architecture` after training on another set of questions."""
         name, data = self._corpus(corpus)
-        settings = self._stage_settings()
-        most = settings.steps * _BATCH_SIZE
+        settings = self.stage_settings()
+        most = settings.steps * BATCH_SIZE
         used = f"{most:,} of " if 0 < most < len(data) else ""
         self.extra_data.append(f"{name} ({used}{len(data):,} questions; pretraining)")
 
@@ -58,14 +58,14 @@ class Stages:
             model = architecture(load_backbone(settings), options, settings)
             model.freeze()
             windows = training_windows(data.examples, self.featuriser, settings, _SEED, most)
-            steps = count_steps(len(windows), _BATCH_SIZE, settings.steps, settings.epochs)
+            steps = count_steps(len(windows), BATCH_SIZE, settings.steps, settings.epochs)
             return model, Task("Pretraining", windows, partial(model.collate, featuriser=self.featuriser), steps)
 
         return self.cached([architecture.__name__, asdict(options), data.content_fingerprint], settings, build)
 
     def cached(self, key: Any, settings: Settings, build: Callable[[], tuple[nn.Module, Task]]) -> dict[str, Tensor]:
         # How a step is split into batches is a matter of memory, and does not make another stage.
-        recipe = asdict(replace(settings, batch_size=_BATCH_SIZE, accumulation=1))
+        recipe = asdict(replace(settings, batch_size=BATCH_SIZE, accumulation=1))
         folder = cache_dir() / "pretrained" / digest([key, recipe, pretrained.revision(settings.backbone)])
         folder.mkdir(parents=True, exist_ok=True)
         weights = folder / "model.safetensors"
@@ -90,16 +90,16 @@ class Stages:
                 "ablation, give every row a plain one: --set backbone=google-bert/bert-base-uncased"
             )
 
-    def _stage_settings(self) -> Settings:
+    def stage_settings(self) -> Settings:
         own = self.settings
-        batch_size = max(size for size in (1, 2, 4, _BATCH_SIZE) if size <= own.batch_size)
+        batch_size = max(size for size in (1, 2, 4, BATCH_SIZE) if size <= own.batch_size)
         return Settings(
             **{key: getattr(own, key) for key in _INHERITED},
             steps=own.pretraining_steps,
             epochs=own.pretraining_epochs,
             learning_rate=own.pretraining_rate,
             batch_size=batch_size,
-            accumulation=_BATCH_SIZE // batch_size,
+            accumulation=BATCH_SIZE // batch_size,
         )
 
     def _corpus(self, corpus: str) -> tuple[str, Dataset]:

@@ -1,0 +1,35 @@
+"""knowledge train and score."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dqbench.cli import options as o
+from dqbench.cli.output import emit
+from dqbench.knowledge.measure import measure_predictors
+from dqbench.knowledge.training import train_predictors
+from dqbench.reports.display import stdout
+from dqbench.reports.models import predictor_scores
+
+app = typer.Typer(help="Train and measure the predictors behind --knowledge predicted.", no_args_is_help=True)
+
+
+@app.command()
+def train(
+    knowledge: Annotated[
+        list[Path] | None, typer.Option(help="More coreference for FriendsQA's training scenes.")
+    ] = None,
+    data_dir: o.DataDir = None,
+    as_json: o.Json = False,
+) -> None:
+    """Train the linker and the relation classifier, keep them in the cache, and measure them."""
+    train_predictors(knowledge or (), data_dir=data_dir)
+    score(data_dir, as_json)
+
+
+@app.command()
+def score(data_dir: o.DataDir = None, as_json: o.Json = False) -> None:
+    """Measure predicted knowledge against gold on FriendsQA dev."""
+    scores = measure_predictors(data_dir=data_dir)
+    emit(as_json, scores, lambda: stdout().print(predictor_scores(scores)))

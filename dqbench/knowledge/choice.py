@@ -1,0 +1,85 @@
+"""What `--knowledge` means, and attaching it to a data set."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dqbench.data import Dataset
+from dqbench.dialogue import Knowledge
+from dqbench.errors import UserError, unknown
+from dqbench.files import PathLike
+from dqbench.knowledge.file import read_knowledge_file
+from dqbench.knowledge.gold import gold_knowledge
+from dqbench.knowledge.predictors import Predictors
+
+KINDS = ("gold", "predicted", "none")
+Request = PathLike | Sequence[PathLike] | None
+
+
+@dataclass(frozen=True)
+class KnowledgeChoice:
+    """Sources are added together. With none named, a user's file keeps the knowledge that it came with.
+
+    An attack goes between `given` and `predicted`: a distractor that alone had no edges would give itself away.
+    """
+
+    sources: tuple[str, ...] = ()
+    data_dir: PathLike | None = None
+
+    @staticmethod
+    def of(request: Request, data: Dataset, default: str | None, data_dir: PathLike | None) -> "KnowledgeChoice":
+        named = [request] if isinstance(request, str | os.PathLike) else request or []
+        sources = tuple(dict.fromkeys(str(s).lower() if str(s).lower() in KINDS else str(s) for s in named))
+        for source in sources:
+            if source not in KINDS and not Path(source).expanduser().is_file():
+                raise unknown("knowledge", source, KINDS, "Or give the path of a file that exists.")
+        if "none" in sources and len(sources) > 1:
+            raise UserError("--knowledge none cannot go with other knowledge. Leave one out.")
+        if not sources and default and not data.knowledge:
+            sources = (default,)
+        return KnowledgeChoice(sources, data_dir)
+
+    @property
+    def files(self) -> list[str]:
+        return [source for source in self.sources if source not in KINDS]
+
+    def attach(self, data: Dataset, *, lenient: bool = False) -> Dataset:
+        return self.predicted(self.given(data, lenient=lenient))
+
+    def given(self, data: Dataset, *, lenient: bool = False) -> Dataset:
+        """Attach gold knowledge and files. `lenient` accepts a file that concerns only another split."""
+        if not self.sources:
+            return data
+        found = [gold_knowledge(data, self.data_dir)] if "gold" in self.sources else []
+        labels = ["gold"] * len(found)
+        for name in self.files:
+            if knowledge := read_knowledge_file(Path(name).expanduser(), data, self.data_dir, lenient=lenient):
+                found.append(knowledge)
+                labels.append(Path(name).name)
+        return _with(data, {d.id: merge(part.get(d.id) for part in found) for d in data.dialogues}, labels)
+
+    def predicted(self, data: Dataset) -> Dataset:
+        if "predicted" not in self.sources:
+            return data
+        predictors = Predictors.load()
+        # Under an attack, many questions have equal copies of a dialogue.
+        distinct = {dialogue.utterances: dialogue for dialogue in data.dialogues}
+        guesses = {key: predictors.predict(dialogue) for key, dialogue in distinct.items()}
+        knowledge = {d.id: merge([d.knowledge, guesses[d.utterances]]) for d in data.dialogues}
+        return _with(data, knowledge, [*data.knowledge, predictors.label])
+
+
+def merge(parts: Iterable[Knowledge | None]) -> Knowledge:
+    known = [part for part in parts if part]
+    return Knowledge(
+        tuple(dict.fromkeys(mention for part in known for mention in part.mentions)),
+        tuple(dict.fromkeys(relation for part in known for relation in part.relations)),
+        tuple(dict.fromkeys(link for part in known for link in part.links)),
+    )
+
+
+def _with(data: Dataset, knowledge: Mapping[str, Knowledge], labels: Sequence[str]) -> Dataset:
+    dialogues = {d.id: replace(d, knowledge=knowledge[d.id]) for d in data.dialogues}
+    examples = (replace(e, query=replace(e.query, dialogue=dialogues[e.dialogue.id])) for e in data.examples)
+    return replace(data.with_examples(examples), knowledge=tuple(labels))

@@ -1,0 +1,57 @@
+"""Train the predictors, on nothing that is in FriendsQA's dev or test scenes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dqbench.console import notice, warn
+from dqbench.data import load_dataset
+from dqbench.dialogue import Dialogue
+from dqbench.errors import UserError
+from dqbench.files import PathLike
+from dqbench.knowledge.choice import KnowledgeChoice
+from dqbench.knowledge.dialogre import Matcher, Script, named_triples
+from dqbench.knowledge.gold import dialogre_scripts, gold_mentions
+from dqbench.knowledge.linker import Linker
+from dqbench.knowledge.predictors import Predictors, path
+from dqbench.knowledge.relations import RelationClassifier
+
+
+def train_predictors(files: Sequence[PathLike] = (), *, data_dir: PathLike | None = None) -> Predictors:
+    """Train the linker and the relation classifier, and keep them in the cache. `files` add coreference."""
+    train, dev, test = (load_dataset("friendsqa", split, data_dir=data_dir) for split in ("train", "dev", "test"))
+    gold = {d.id: d for d in gold_mentions(train, data_dir) if d.knowledge}
+    extra = KnowledgeChoice.of(files, train, None, data_dir).given(train).dialogues
+    scenes = list(({d.id: d for d in extra if d.knowledge.mentions} | gold).values())
+    scripts = training_scripts(dialogre_scripts(data_dir), train.dialogues, dev.dialogues + test.dialogues)
+    notice(f"Training the linker on {len(scenes):,} scenes and the relation classifier on {len(scripts):,} dialogues.")
+    counts = {"coreference_scenes": len(scenes), "dialogre_dialogues": len(scripts)}
+    predictors = Predictors(Linker.fit(scenes), RelationClassifier.fit(scripts), counts)
+    predictors.save()
+    return predictors
+
+
+def ensure_predictors(files: Sequence[PathLike], data_dir: PathLike | None) -> None:
+    """Train the predictors unless the cache has them. If their data cannot be had, the rules go on serving."""
+    if not path().exists():
+        try:
+            train_predictors(files, data_dir=data_dir)
+        except UserError as error:
+            warn(f"Knowledge will be predicted by rules alone. {error}")
+
+
+def training_scripts(
+    scripts: Sequence[Script], train: Sequence[Dialogue], held_out: Sequence[Dialogue]
+) -> list[Script]:
+    """DialogRE splits differently, so any of its dialogues that shares even one long turn with ours is dropped.
+
+    One that is a training scene is read in that form, tokenised and with its speakers' names.
+    """
+    forbidden, matcher, scenes = Matcher(held_out), Matcher(train), {scene.id: scene for scene in train}
+    kept = []
+    for script in scripts:
+        if not forbidden.votes(script):
+            scene = scenes.get(matcher.scene(script) or "")
+            kept.append(
+                replace(script, dialogue=scene, triples=tuple(named_triples(script, scene))) if scene else script
+            )
+    return kept

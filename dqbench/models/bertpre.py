@@ -1,0 +1,13 @@
+"""`bertpre`: `bert` after Li and Choi's (2020) three stages of pretraining on the training dialogues."""
+
+from dataclasses import dataclass
+
+from dqbench.models.bert import Bert, BertOptions
+
+
+class BertPre(Bert):
+    """The stages are in `training/dialogue_pretraining.py`, where `graph` finds them too."""
+
+    @dataclass(frozen=True)
+    class Options(BertOptions):
+        dialogue_pretraining: bool = True

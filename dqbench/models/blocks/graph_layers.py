@@ -1,0 +1,84 @@
+"""R-GCN, GCN and GAT layers over tokens, and the stack that fuses their output into the encoder's.
+
+The weights are ours and the back end only passes messages, so one checkpoint runs on either. Messages are summed
+in fp32, since a long chain has more neighbours than bf16 can count.
+"""
+
+from collections.abc import Mapping
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dqbench.models.blocks.fusion import faint
+from dqbench.models.blocks.graph_backends import BACKENDS, Backend
+from dqbench.models.blocks.token_graph import EDGE_TYPES
+
+Edges = Mapping[str, Tensor]
+GAT_HEADS = 4
+
+
+class Rgcn(nn.Module):
+    """Liu et al., Eq. 2, before σ: W_self h_i + Σ_r mean over j in N_r(i) of W_r h_j."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.loop = nn.Linear(width, width, bias=False)
+        self.relations = nn.Parameter(torch.randn(EDGE_TYPES, width, width) / (3 * width) ** 0.5)
+
+    def forward(self, nodes: Tensor, graph: Edges, backend: Backend) -> Tensor:
+        slots = len(graph["slot_nodes"])
+        means = backend.gather_sum(nodes.float()[:, None], graph["edges"], graph["weights"][:, None], slots)
+        messages = (means.to(nodes.dtype) @ self.relations[graph["slot_types"]])[:, 0]
+        own: Tensor = self.loop(nodes)
+        return own.index_add(0, graph["slot_nodes"], messages.to(own.dtype))
+
+
+class Gcn(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(width, width, bias=False)
+
+    def forward(self, nodes: Tensor, graph: Edges, backend: Backend) -> Tensor:
+        values = self.linear(nodes).float()[:, None]
+        return backend.gather_sum(values, graph["edges"], graph["weights"][:, None], len(nodes))[:, 0].to(nodes.dtype)
+
+
+class Gat(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(width, width, bias=False)
+        self.attention = nn.Parameter(torch.randn(2, GAT_HEADS, width // GAT_HEADS) / width**0.5)  # source, target
+
+    def forward(self, nodes: Tensor, graph: Edges, backend: Backend) -> Tensor:
+        values, edges = self.linear(nodes).float().unflatten(1, (GAT_HEADS, -1)), graph["edges"]
+        source, target = (values * self.attention[:, None]).sum(-1)
+        weights = backend.softmax(F.leaky_relu(source[edges[0]] + target[edges[1]], 0.2), edges, len(nodes))
+        return backend.gather_sum(values, edges, weights, len(nodes)).flatten(1).to(nodes.dtype)
+
+
+LAYERS = {"rgcn": Rgcn, "gcn": Gcn, "gat": Gat}
+
+
+class GraphFusion(nn.Module):
+    """Eq. 3: αG + (1 − α)H. The paper adds width 60 to width 768; outer projections make that possible.
+
+    With `residual`, G is H plus the graph's output, which starts near zero.
+    """
+
+    def __init__(
+        self, width: int, *, kind: str, depth: int, graph_width: int, alpha: float, sigmoid: bool, residual: bool
+    ) -> None:
+        super().__init__()
+        self.alpha, self.residual, self.activation = alpha, residual, nn.Sigmoid() if sigmoid else nn.ReLU()
+        self.enter = nn.Linear(width, graph_width)
+        self.layers = nn.ModuleList(LAYERS[kind](graph_width) for _ in range(depth))
+        leave = nn.Linear(graph_width, width)
+        self.leave = faint(leave) if residual else leave
+
+    def forward(self, hidden: Tensor, graph: Edges, backend: str) -> Tensor:
+        nodes = self.enter(hidden).flatten(0, 1)
+        for layer in self.layers:
+            nodes = self.activation(layer(nodes, graph, BACKENDS[backend]))
+        output: Tensor = self.leave(nodes).view_as(hidden)
+        return self.alpha * output + (1 if self.residual else 1 - self.alpha) * hidden

@@ -1,0 +1,36 @@
+"""A data set's audit, with how much of each split its gold knowledge covers."""
+
+from typing import Any
+
+from dqbench.console import warn
+from dqbench.data import load_dataset
+from dqbench.data.audit import audit_splits
+from dqbench.data.catalog import splits_of
+from dqbench.errors import UserError
+from dqbench.files import PathLike
+from dqbench.knowledge import KnowledgeChoice
+from dqbench.knowledge.choice import Request
+from dqbench.knowledge.gold import coverage
+
+
+def audit(
+    dataset: PathLike = "friendsqa",
+    split: str | None = None,
+    *,
+    knowledge: Request = None,
+    data_dir: PathLike | None = None,
+) -> dict[str, Any]:
+    """Counts, defects and knowledge coverage of one split, or of all. `knowledge` is gold unless given."""
+    splits = [load_dataset(dataset, name, data_dir=data_dir) for name in splits_of(dataset, split)]
+    results = audit_splits(splits)
+    for data in splits:
+        default = "gold" if data.name in ("friendsqa", "molweni", "demo") else None
+        try:
+            known = KnowledgeChoice.of(knowledge, data, default, data_dir).attach(data, lenient=len(splits) > 1)
+        except UserError as error:
+            if knowledge:
+                raise
+            warn(f"Knowledge coverage is left out. {error}")
+            break
+        results[data.split]["knowledge"] = coverage(known.dialogues)
+    return {"dataset": str(dataset), "splits": results}

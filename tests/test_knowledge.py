@@ -1,0 +1,164 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import dqbench
+from dqbench import Dialogue, Knowledge, Utterance
+from dqbench.data.records import read_json
+from dqbench.dialogue import Mention, Relation
+from dqbench.knowledge import KnowledgeChoice, dialogre
+from dqbench.knowledge.gold import dialogre_scripts, gold_mentions
+from dqbench.knowledge.linker import Linker
+from dqbench.knowledge.measure import b_cubed
+from dqbench.knowledge.predictors import Predictors
+from dqbench.knowledge.relations import RelationClassifier
+from dqbench.knowledge.training import training_scripts
+
+TALK = Dialogue(
+    "d",
+    (
+        Utterance(("Ana Ruiz",), "Bo , I found your ladder behind the old shed ."),
+        Utterance(("Bo",), "Thanks , Ana . My sister Cleo must have left it there ."),
+    ),
+)
+
+
+def words(dialogue):
+    return [(dialogue.utterances[m.utterance].text[m.start : m.end], m.entities) for m in dialogue.knowledge.mentions]
+
+
+def seen_by_model(function, *arguments, **keywords):
+    dialogues = []
+    function(*arguments, model=lambda query: dialogues.append(query.dialogue) or "", dataset="demo", **keywords)
+    return dialogues
+
+
+@pytest.mark.parametrize(("split", "scenes", "triples"), [("test", 113, 151), ("dev", 136, 399)])
+def test_gold_alignment(shared, split, scenes, triples):
+    data = dqbench.load_dataset("friendsqa", split)
+    dialogues = gold_mentions(data, None)
+    labelled = [
+        any(not name.startswith("#") for name in mention[2:])
+        for path in (shared / "data/character-identification").glob("*.gz")
+        for episode in read_json(path)[0].fields["episodes"]
+        for scene in episode["scenes"]
+        if scene["scene_id"] in {dialogue.id for dialogue in dialogues}
+        for turn in scene["utterances"]
+        for sentence in turn["character_entities"]
+        for mention in sentence
+    ]
+    assert sum(bool(dialogue.knowledge) for dialogue in dialogues) == scenes
+    assert sum(len(dialogue.knowledge.mentions) for dialogue in dialogues) >= 0.95 * sum(labelled)
+    own = [
+        set(m.entities) <= set(d.utterances[m.utterance].speakers)
+        for d in dialogues
+        for m in d.knowledge.mentions
+        if d.utterances[m.utterance].text[m.start : m.end] == "I"
+    ]
+    assert sum(own) >= 0.98 * len(own) > 1000
+    known = KnowledgeChoice(("gold",)).attach(data).dialogues
+    assert sum(len(dialogue.knowledge.relations) for dialogue in known) >= 0.9 * triples
+    print("FIG", split, sum(len(d.knowledge.mentions) for d in dialogues), sum(labelled), sum(own), len(own))
+
+
+def test_the_relation_classifier_sees_no_dev_or_test_scene(shared):
+    train, dev, test = (dqbench.load_dataset("friendsqa", split).dialogues for split in ("train", "dev", "test"))
+    scripts, held_out = dialogre_scripts(None), dialogre.Matcher(dev + test)
+    kept = training_scripts(scripts, train, dev + test)
+    assert sum(bool(held_out.scene(script)) for script in scripts) > 100
+    assert not any(held_out.votes(script) for script in kept if script.dialogue not in train)
+    assert len(kept) > 1500
+
+
+def test_dialogre_speakers_are_named_by_their_turns_not_their_order():
+    turns = (
+        Utterance(("Speaker 1",), "Thanks, Ana. My sister Cleo must have left it there."),
+        Utterance(("Speaker 2",), "Bye."),
+    )
+    triples = (Relation("Speaker 1", "Cleo", "per:siblings"), Relation("Speaker 2", "Cleo", "per:friends"))
+    placed = dialogre.place(dialogre.Script(Dialogue("s", turns), triples), TALK)
+    assert placed.knowledge.relations == (Relation("Bo", "Cleo", "per:siblings"),)
+    assert words(placed) == [("Cleo", ("Cleo",))]
+
+
+def test_the_rules_resolve_names_and_the_first_and_second_person():
+    found = dict(words(replace(TALK, knowledge=Predictors().predict(TALK))))
+    expected = {"Bo": "Bo", "I": "Ana Ruiz", "your": "Bo", "Ana": "Ana Ruiz", "My": "Bo", "Cleo": "Cleo"}
+    assert found == {word: (entity,) for word, entity in expected.items()}
+
+
+def test_trained_predictors_are_stored_whole_and_change_the_label(cli):
+    command = ("eval", "-m", "lexical", "-d", "demo", "--limit", "2", "--knowledge", "predicted")
+    assert "predicted by rules alone" in cli(*command).out
+    scenes = KnowledgeChoice(("gold",)).attach(dqbench.load_dataset("demo", "train")).dialogues
+    scripts = [dialogre.Script(scene, scene.knowledge.relations) for scene in scenes]
+    predictors = Predictors(Linker.fit(scenes), RelationClassifier.fit(scripts), {})
+    predictors.save()
+    assert [Predictors.load().predict(scene) for scene in scenes] == [predictors.predict(scene) for scene in scenes]
+    assert predictors.predict(scenes[0]) == predictors.predict(replace(scenes[0], knowledge=Knowledge()))
+    assert cli(*command, "--json").json["signature"].endswith("|knowledge:predicted")
+
+
+def test_b_cubed_by_hand():
+    scores = b_cubed({1: "a", 2: "a", 3: "a", 4: "b"}, {1: "x", 2: "x", 3: "y", 4: "y"})
+    assert scores["precision"] == pytest.approx(100 * (1 + 1 + 1 / 2 + 1 / 2) / 4)
+    assert scores["recall"] == pytest.approx(100 * (2 / 3 + 2 / 3 + 1 / 3 + 1) / 4)
+
+
+def test_gold_knowledge_reaches_a_model_only_when_asked_for_and_is_marked():
+    assert not any(dialogue.knowledge for dialogue in seen_by_model(dqbench.evaluate))
+    assert all(dialogue.knowledge for dialogue in seen_by_model(dqbench.evaluate, knowledge="gold"))
+    run = dqbench.evaluate("lexical", "demo", knowledge="gold")
+    assert (run.name, run.signature.split("|")[-1]) == ("lexical (knowledge: gold)", "knowledge:gold")
+
+
+def test_molweni_gold_is_its_discourse_links(shared):
+    dialogues = KnowledgeChoice(("gold",)).attach(dqbench.load_dataset("molweni")).dialogues
+    assert all(dialogue.knowledge.links for dialogue in dialogues)
+
+
+def test_an_attack_remaps_gold_knowledge(demo):
+    original = {d.id: words(d) for d in KnowledgeChoice(("gold",)).attach(demo).dialogues}
+    attacked = dqbench.attack("distractor", None, "demo", knowledge="gold", export="out.jsonl").dataset
+    assert any(example.inserted for example in attacked.examples)
+    for example in dqbench.load_dataset("out.jsonl").examples:
+        assert words(example.dialogue) == original[example.cluster]
+
+
+def test_an_attack_predicts_knowledge_afresh():
+    attacked = dqbench.attack("distractor", "lexical", "demo", knowledge="predicted").runs["attack"].dataset
+    assert all(dialogue.knowledge == Predictors().predict(dialogue) for dialogue in attacked.dialogues)
+    assert any(m.utterance in e.inserted for e in attacked.examples for m in e.dialogue.knowledge.mentions)
+
+
+def test_a_file_adds_to_gold(demo):
+    first = demo.dialogues[0]
+    mention = {"utterance": 0, "start": 0, "end": 1, "entities": ["X"]}
+    Path("k.jsonl").write_text(json.dumps({"id": first.id, "mentions": [mention]}))
+    gold, both = (seen_by_model(dqbench.evaluate, knowledge=k, limit=1)[0] for k in ("gold", ["gold", "k.jsonl"]))
+    assert both.knowledge.mentions == (*gold.knowledge.mentions, Mention(0, 0, 1, ("X",)))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ({"id": "nowhere", "links": []}, "no dialogue 'nowhere'"),
+        ({"mentions": [{"utterance": 0, "start": 0, "end": 9999, "entities": ["X"]}]}, "offsets 0 to 9999"),
+        ({"mentions": [{"utterance": 999, "start": 0, "end": 1, "entities": ["X"]}]}, "no utterance 999"),
+        ({"relations": [{"subject": "X", "object": "Y", "type": "per:boss"}]}, "entity 'X'"),
+        ({"links": [{"source": 0, "target": -1, "type": "Comment"}]}, "no utterance -1"),
+        ({"mention": []}, "no 'mentions'"),
+    ],
+)
+def test_a_file_that_does_not_fit_is_refused(cli, demo, line, message):
+    lines = [{"id": demo.dialogues[0].id, "links": []}, {"id": demo.dialogues[1].id, **line}]
+    Path("k.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    result = cli("eval", "-m", "lexical", "-d", "demo", "--knowledge", "k.jsonl")
+    assert (result.code, "k.jsonl, line 2" in result.err, message in result.err) == (2, True, True)
+
+
+def test_the_audit_reports_coverage(cli):
+    splits = cli("data", "audit", "demo", "--json").json["splits"]
+    assert splits["test"]["knowledge"]["dialogues_with_mentions"] == 11

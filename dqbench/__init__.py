@@ -8,6 +8,7 @@ from dqbench.data import Dataset, load_dataset
 from dqbench.dialogue import Answer, Dialogue, Example, Knowledge, Prediction, Query, Utterance
 from dqbench.errors import AdapterError, UserError
 from dqbench.reports.display import show
+from dqbench.reports.report import report
 from dqbench.runs.audit import audit
 from dqbench.runs.comparison import Comparison, compare
 from dqbench.runs.evaluation import evaluate
@@ -42,6 +43,7 @@ __all__ = [
     "evaluate",
     "load_dataset",
     "load_run",
+    "report",
     "score",
     "show",
     "train",

@@ -153,6 +153,7 @@ class Prediction:
     `start` and `end` count in the utterance's text or, with `speaker`, in the speaker's name.
     `raw` keeps the reply that `text` was taken from. A `problem`, such as "cut off", says why there is no
     usable answer: the question is then counted under that label and scored as wrong, never as an abstention.
+    A run totals `prompt_tokens` and `reply_tokens`.
     """
 
     text: str
@@ -163,6 +164,8 @@ class Prediction:
     no_answer_probability: float | None = None
     raw: str | None = None
     problem: str | None = None
+    prompt_tokens: int | None = None
+    reply_tokens: int | None = None
 
 
 def fold(text: str) -> str:

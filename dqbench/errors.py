@@ -34,3 +34,11 @@ def choose(kind: str, name: str, choices: Collection[str]) -> str:
 def at_least(name: str, value: int | None, minimum: int) -> None:
     if value is not None and value < minimum:
         raise UserError(f"{name} must be at least {minimum}, not {value}.")
+
+
+def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
+    """`value`, which came from a user, checked."""
+    if type(value) is not int or value < least or value > (value if most is None else most):
+        bounds = f"{least} or more" if most is None else f"from {least} to {most}"
+        raise UserError(f"{name} must be a whole number, {bounds}, not {value!r}.")
+    return value

@@ -49,7 +49,9 @@ def test_gold_alignment(shared, split, scenes, triples):
         for sentence in turn["character_entities"]
         for mention in sentence
     ]
-    assert sum(bool(dialogue.knowledge) for dialogue in dialogues) == scenes
+    assert len(dialogues) == scenes
+    # Character Identification has that scene, but marks no mention in it.
+    assert {dialogue.id for dialogue in dialogues if not dialogue.knowledge} <= {"s01_e24_c11"}
     assert sum(len(dialogue.knowledge.mentions) for dialogue in dialogues) >= 0.95 * sum(labelled)
     own = [
         set(m.entities) <= set(d.utterances[m.utterance].speakers)
@@ -60,7 +62,6 @@ def test_gold_alignment(shared, split, scenes, triples):
     assert sum(own) >= 0.98 * len(own) > 1000
     known = KnowledgeChoice(("gold",)).attach(data).dialogues
     assert sum(len(dialogue.knowledge.relations) for dialogue in known) >= 0.9 * triples
-    print("FIG", split, sum(len(d.knowledge.mentions) for d in dialogues), sum(labelled), sum(own), len(own))
 
 
 def test_the_relation_classifier_sees_no_dev_or_test_scene(shared):

@@ -1,5 +1,6 @@
 """What an adapter must offer, and the wrapper through which the harness calls every one."""
 
+import inspect
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,9 @@ class Adapter(Protocol):
 
     Optional: `prepare(examples)` receives the training split; `details`, a dict, is saved with each run;
     `fingerprint`, a string, must change whenever the answers could; `reads_knowledge = True` makes predicted
-    knowledge its default; `counts`, a dict of whole numbers, is read after a run and saved with it.
+    knowledge its default; `counts`, a dict of whole numbers, is read after a run and saved with it;
+    `incidental_options` names options that cannot change an answer; `stream(queries, deliver)` calls
+    `deliver(index, answer)` as each answer arrives, so that it is saved at once.
     """
 
     def predict(self, queries: Sequence[Query]) -> Sequence[Prediction | str]: ...
@@ -82,6 +85,25 @@ class Model:
             )
         return [self._checked(query, reply) for query, reply in zip(queries, replies, strict=True)]
 
+    def stream(self, queries: Sequence[Query], deliver: Callable[[int, Prediction], None]) -> None:
+        adapter: Any = self.adapter
+        missing = set(range(len(queries)))
+
+        def checked(index: int, reply: object) -> None:
+            deliver(index, self._checked(queries[index], reply))
+            missing.discard(index)
+
+        with blamed(f"{self.name} failed in stream()"):
+            adapter.stream(list(queries), checked)
+        if missing:
+            raise UserError(f"{self.name} delivered no answer to {queries[min(missing)].id!r}. Deliver every one.")
+
+    @property
+    def streams(self) -> bool:
+        """A `stream` with other parameters is the adapter's own business."""
+        stream = getattr(self.adapter, "stream", None)
+        return callable(stream) and list(inspect.signature(stream).parameters) == ["queries", "deliver"]
+
     @property
     def batched(self) -> bool:
         return hasattr(self.adapter, "predict")
@@ -96,7 +118,7 @@ class Model:
             )
         # NumPy and torch scalars are welcome, but are saved as plain numbers.
         plain: dict[str, Any] = {"speaker": bool(reply.speaker)}
-        for key in ("utterance", "start", "end", "no_answer_probability"):
+        for key in ("utterance", "start", "end", "no_answer_probability", "prompt_tokens", "reply_tokens"):
             value = getattr(reply, key)
             if getattr(value, "shape", None) == ():
                 value = value.item()

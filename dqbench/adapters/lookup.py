@@ -12,7 +12,11 @@ from dqbench.files import PathLike
 
 ENTRY_POINTS = "dqbench.adapters"
 BUILT_IN = {"lexical": "dqbench.adapters.lexical:Lexical"}
-PREFIXED = {"hf": "dqbench.adapters.hf:HubReader"}
+PREFIXED = {
+    "hf": "dqbench.adapters.hf:HubReader",
+    "chat": "dqbench.adapters.llm.chat:ChatModel",
+    "openai": "dqbench.adapters.llm.server:ServerModel",
+}
 REFERENCE = {
     "bert": "dqbench.models.bert:Bert",
     "sup": "dqbench.models.sup:Sup",
@@ -24,6 +28,8 @@ REFERENCE = {
 DESCRIPTIONS = {
     "lexical": "word overlap; needs no download",
     "hf": "an extractive checkpoint, from the Hub or a folder",
+    "chat": "a local language model, from the Hub or a folder",
+    "openai": "a language model behind an OpenAI-compatible server",
     "bert": "the span baseline",
     "sup": "speaker and key-utterance prediction (Li and Zhao, 2021)",
     "limn": "logical inference memory network (Zhou et al., 2025)",
@@ -64,7 +70,9 @@ def load_model(model: Any, request: ModelRequest | None = None) -> Model:
     options |= {key: value for key in ("device", "precision") if (value := getattr(request, key)) != "auto"}
     if name == "lexical":  # It computes the same anywhere, so one command line can serve it and the readers.
         options = {key: value for key, value in options.items() if key not in ("device", "precision")}
-    return Model(name, _build(name, target, arguments, options), options, built_from_name=named)
+    adapter = _build(name, target, arguments, options)
+    incidental = getattr(adapter, "incidental_options", ())
+    return Model(name, adapter, {k: v for k, v in options.items() if k not in incidental}, built_from_name=named)
 
 
 def _find(name: str) -> tuple[Any, tuple[str, ...]]:

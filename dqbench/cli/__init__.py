@@ -5,7 +5,7 @@ import traceback
 
 import typer
 
-from dqbench.cli import data, demo, knowledge, robustness, scores, training
+from dqbench.cli import data, demo, knowledge, reports, robustness, scores, training
 from dqbench.console import notice
 from dqbench.errors import AdapterError, UserError
 
@@ -21,6 +21,7 @@ app.command("eval")(scores.evaluate)
 app.command()(scores.score)
 app.command()(robustness.attack)
 app.command()(robustness.compare)
+app.command()(reports.report)
 app.command()(scores.ask)
 app.command()(scores.check)
 app.command()(training.train)

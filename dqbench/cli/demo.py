@@ -1,29 +1,36 @@
 """demo."""
 
+from pathlib import Path
+
 from dqbench.cli import options as o
 from dqbench.cli.output import emit, quiet_stdout
 from dqbench.reports.differences import attack_tables, comparison_tables
 from dqbench.reports.display import say, stdout
+from dqbench.reports.report import report
 from dqbench.reports.terminal import run_tables
 from dqbench.runs.tour import Tour, tour
 
 
 def demo(out: o.Out = None, overwrite: o.Overwrite = False, as_json: o.Json = False) -> None:
-    """Score, compare and attack two models on the built-in sample."""
+    """Score, compare and attack two models on the built-in sample, and write the report."""
     with quiet_stdout():
         result = tour(out, overwrite=overwrite)
+    page = result.folder / "report.html"
+    report(*result.runs[:-1], result.attack, out=page)
     value = {
         "runs": [run.to_json() for run in result.runs],
         "comparison": result.comparison and result.comparison.to_json(),
         "attack": result.attack.to_json(),
+        "report": str(page),
     }
-    emit(as_json, value, lambda: _display(result))
+    emit(as_json, value, lambda: _display(result, page))
 
 
-def _display(result: Tour) -> None:
+def _display(result: Tour, page: Path) -> None:
     steps = [("dqbench eval", run_tables(result.runs[-1]))]
     steps += [("dqbench compare", comparison_tables(result.comparison))] if result.comparison else []
     for command, tables in [*steps, ("dqbench attack distractor", attack_tables(result.attack))]:
         stdout().rule(command)
         stdout().print(tables, "")
-    say(result.runs[-1].signature, f"Saved in {result.folder}", "Next, on real data: dqbench eval --model lexical")
+    say(result.runs[-1].signature, f"Saved in {result.folder}", f"Open the report: {page}")
+    say("Next, on real data: dqbench eval --model lexical")

@@ -22,7 +22,7 @@ TYPES = (
 """DialogRE's 36 types, in its order. Checkpoints depend on the order."""
 
 # Chosen on dev. A pair that someone picked out is likelier to be related than any pair we try.
-_LEAST_PROBABILITY = {"given": 0.15, "found": 0.3}
+_LEAST_PROBABILITY = {"given": 0.03, "found": 0.4}
 _UNLISTED_WEIGHT = 0.15
 _MOST_ARGUMENTS = 12
 

@@ -60,6 +60,8 @@ def run_tables(run: Run) -> Iterator[RenderableType]:
     for key, meaning in {"abstained": 'are "no answer"', **FLAGS}.items():
         if count := results["answers"].get(key):
             yield plain(f"{count:,} answers {meaning}.".replace("answers of those", "of those"))
+    if tokens := results.get("tokens"):
+        yield plain(f"Tokens: {tokens['prompt']:,} in prompts, {tokens['reply']:,} in replies.")
     if counts := results.get("counts"):
         yield plain("The model counted: " + ", ".join(f"{n:,} {what}" for what, n in counts.items()) + ".")
     for problem, count in results["problems"].items():

@@ -10,7 +10,7 @@ from dqbench.adapters import Model, ModelRequest, load_model
 from dqbench.console import notice, progress, warn
 from dqbench.data import Dataset, load_dataset
 from dqbench.data.catalog import training_examples
-from dqbench.dialogue import Example
+from dqbench.dialogue import Example, Prediction
 from dqbench.errors import choose
 from dqbench.files import PathLike
 from dqbench.knowledge.choice import KnowledgeChoice, Request
@@ -98,6 +98,13 @@ def run_model(
 def _ask(model: Model, data: Dataset, protocol: str, writer: RunWriter) -> None:
     pending = [example for example in data.examples if example.id not in writer.saved]
     with progress("Answering", len(data), len(writer.saved)) as update:
+        if model.streams:
+
+            def deliver(index: int, prediction: Prediction) -> None:
+                writer.add([score_row(pending[index], prediction, protocol)])
+                update(len(writer.saved), "")
+
+            return model.stream([example.query for example in pending], deliver)
         for chunk in _calls(pending):
             rows = []
             try:

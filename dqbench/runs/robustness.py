@@ -19,6 +19,8 @@ from dqbench.runs.evaluation import knowledge_for, ready_model, run_model
 from dqbench.runs.store import Displayed, Run, new_folder
 from dqbench.scoring import PROTOCOLS, Row
 
+ATTACK_SUMMARY = "attack.json"
+
 
 @dataclass(frozen=True, repr=False)
 class AttackResult(Displayed):
@@ -95,7 +97,7 @@ def attack(
         if chosen.control:
             runs["control"] = runner.run("control", chosen.control, unchanged)
         results = summarize_attack(chosen, runs) | {"run": str(folder)}
-        write_json(folder / "attack.json", results)
+        write_json(folder / ATTACK_SUMMARY, results)
     if export is not None:
         choice.predicted(chosen.data).save(Path(export).expanduser())
         results |= {"export": str(export)}

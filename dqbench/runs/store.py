@@ -73,6 +73,11 @@ class Run(Displayed):
             parts.append(f"knowledge: {' + '.join(knowledge)}")
         return f"{model['name']} ({', '.join(parts)})" if parts else str(model["name"])
 
+    @property
+    def whole(self) -> bool:
+        """False for a summary that was kept without its predictions and questions."""
+        return (self.path / PREDICTIONS).is_file() and (self.path / DATA).is_file()
+
     @cached_property
     def rows(self) -> list[Row]:
         """Each question's prediction and scores."""

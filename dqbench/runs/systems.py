@@ -47,12 +47,16 @@ def group_systems(runs: Sequence[Run]) -> list[System]:
                 break
         else:
             attack = run.record["data"]["attack"]
-            systems.append(System(f"{run.name} under {_ATTACK_SEED.sub('', attack)}" if attack else run.name, [run]))
+            systems.append(System(f"{run.name} under {unseeded(attack)}" if attack else run.name, [run]))
     names = [system.name for system in systems]
     for number, system in enumerate(systems, 1):
         if names.count(system.name) > 1:
             system.name += f" #{number}"
     return systems
+
+
+def unseeded(attack: str) -> str:
+    return _ATTACK_SEED.sub("", attack)
 
 
 def require_comparable(runs: Sequence[Run]) -> None:
@@ -93,7 +97,7 @@ def _recipe(run: Run) -> Any:
         {key: value for key, value in model["options"].items() if key != "seed"},
         {key: value for key, value in model["details"].items() if key not in _INCIDENTAL},
         model["details"].get("training", {}).get("dataset"),
-        data["content_fingerprint"] if data["attack"] == "exported" else _ATTACK_SEED.sub("", data["attack"] or ""),
+        data["content_fingerprint"] if data["attack"] == "exported" else unseeded(data["attack"] or ""),
         model["details"].get("training", {}).get("knowledge"),
         data.get("knowledge"),
         _seeds(run)[0] is None,

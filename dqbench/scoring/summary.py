@@ -40,7 +40,14 @@ def summarize(rows: Sequence[Row]) -> dict[str, Any]:
         "consistency": _consistency(rows),
         "answers": {"abstained": abstained, **Counter(flag for row in rows for flag in row.flags)},
         "problems": dict(Counter(row.prediction.problem for row in rows if row.prediction.problem)),
+        **_tokens(rows),
     }
+
+
+def _tokens(rows: Sequence[Row]) -> dict[str, dict[str, int]]:
+    prompt = sum(row.prediction.prompt_tokens or 0 for row in rows)
+    reply = sum(row.prediction.reply_tokens or 0 for row in rows)
+    return {"tokens": {"prompt": prompt, "reply": reply}} if prompt or reply else {}
 
 
 def _uncertainty(rows: Sequence[Row]) -> dict[str, Any]:

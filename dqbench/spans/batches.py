@@ -1,6 +1,6 @@
 """From windows to padded tensors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -43,7 +43,7 @@ class Batch:
         return replace(self, extra=moved(self.extra), **moved(own))
 
 
-def by_token_budget(windows: Sequence[Window], budget: int) -> Iterator[list[int]]:
+def by_token_budget(windows: Sequence[Sized], budget: int) -> Iterator[list[int]]:
     """Indexes of windows of like length, longest first, with at most `budget` padded tokens a batch."""
     order = sorted(range(len(windows)), key=lambda index: -len(windows[index]))
     position = 0

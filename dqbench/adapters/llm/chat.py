@@ -1,0 +1,116 @@
+"""`chat:NAME_OR_DIR`: a local causal or encoder-decoder language model, decoded greedily."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+from dqbench.adapters.llm.prompt import Prompted
+from dqbench.adapters.llm.replies import TOO_LONG, read_reply
+from dqbench.dialogue import Prediction, Query
+from dqbench.errors import UserError, whole_number
+from dqbench.spans import pretrained
+from dqbench.spans.batches import by_token_budget
+from dqbench.spans.runtime import choose_runtime, memory_advice
+
+# For a model whose positions have no limit, such as T5.
+_DEFAULT_CONTEXT = 8192
+
+
+class ChatModel(Prompted):
+    incidental_options = ("batch_tokens",)
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        template: str | None = None,
+        shots: int = 0,
+        seed: int = 0,
+        max_tokens: int = 128,
+        context: int | None = None,
+        batch_tokens: int | None = None,
+        device: str = "auto",
+        precision: str = "auto",
+    ) -> None:
+        super().__init__(template, shots, seed)
+        self.name, self.max_tokens = name, whole_number("max_tokens", max_tokens, 1)
+        self.runtime = choose_runtime(device, precision)
+        budget = 4 * self.runtime.batch_tokens if batch_tokens is None else batch_tokens
+        self.batch_tokens = whole_number("batch_tokens", budget, 1)
+        config = pretrained.load(AutoConfig, name)
+        self.causal = not config.is_encoder_decoder
+        positions = getattr(config.get_text_config(), "max_position_embeddings", None)
+        self.context = whole_number("context", (positions or _DEFAULT_CONTEXT) if context is None else context, 1)
+        if self.context > (positions or self.context):
+            raise UserError(f"{name} reads at most {positions:,} tokens. Lower --set context.")
+        loader = AutoModelForCausalLM if self.causal else AutoModelForSeq2SeqLM
+        model, report = pretrained.load(loader, name, dtype=self.runtime.dtype, output_loading_info=True)
+        if missing := sorted(report["missing_keys"]):
+            raise UserError(f"{name} is not a language model: it lacks {missing[0]}. For a reader, use hf:{name}.")
+        self.model = model.to(self.runtime.device).eval()
+        self.tokenizer = pretrained.load(AutoTokenizer, name, padding_side="left" if self.causal else "right")
+        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
+        ends = model.generation_config.eos_token_id
+        self.ends = sorted({*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id} - {None})
+        self.details = {"backbone": name, "precision": self.runtime.precision, "hardware": self.runtime.hardware}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return f"{pretrained.revision(self.name)} {self.runtime.precision} {self.prompt_digest}"
+
+    def predict(self, queries: Sequence[Query]) -> list[Prediction]:
+        prompts = [self._encode(self.prompt(query)) for query in queries]
+        room = self.context - self.max_tokens * self.causal
+        fitting = [index for index, prompt in enumerate(prompts) if len(prompt) <= room]
+        predictions = [Prediction("", problem=TOO_LONG)] * len(queries)
+        for batch in by_token_budget([prompts[index] for index in fitting], self.batch_tokens):
+            indexes = [fitting[position] for position in batch]
+            for index, reply in zip(indexes, self._generate([prompts[i] for i in indexes]), strict=True):
+                prediction = self._read(reply, queries[index])
+                predictions[index] = replace(prediction, prompt_tokens=len(prompts[index]))
+        return predictions
+
+    @property
+    def _continues(self) -> bool:
+        """A causal model with no chat template just continues the text, so its reply is its first line."""
+        return self.causal and not self.tokenizer.chat_template
+
+    def _encode(self, prompt: str) -> list[int]:
+        prompt = prompt.encode(errors="replace").decode()
+        # A dialogue that mentions "</s>" must not end the prompt.
+        for special in filter(None, self.tokenizer.all_special_tokens):
+            prompt = prompt.replace(special, f"{special[0]} {special[1:]}")
+        if templated := bool(self.tokenizer.chat_template):
+            turns = [{"role": "user", "content": prompt}]
+            prompt = self.tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
+        return list(self.tokenizer(prompt, add_special_tokens=not templated, verbose=False).input_ids)
+
+    @torch.inference_mode()
+    def _generate(self, prompts: list[list[int]]) -> list[list[int]]:
+        stop: dict[str, Any] = {"stop_strings": "\n", "tokenizer": self.tokenizer} if self._continues else {}
+        with memory_advice("--set batch_tokens or --set context"), pretrained.quiet():
+            inputs = self.tokenizer.pad({"input_ids": prompts}, return_tensors="pt").to(self.runtime.device)
+            output = self.model.generate(
+                input_ids=inputs["input_ids"],
+                attention_mask=inputs["attention_mask"],
+                max_new_tokens=self.max_tokens,
+                do_sample=False,
+                num_beams=1,
+                repetition_penalty=1.0,  # A penalty would punish copying from the dialogue.
+                eos_token_id=self.ends or None,
+                pad_token_id=self.tokenizer.pad_token_id,
+                **stop,
+            )
+        replies: list[list[int]] = output[:, inputs["input_ids"].shape[1] if self.causal else 1 :].tolist()
+        return replies
+
+    def _read(self, reply: list[int], query: Query) -> Prediction:
+        length = next((position + 1 for position, token in enumerate(reply) if token in self.ends), None)
+        text = self.tokenizer.decode(reply[:length], skip_special_tokens=True)
+        text, newline, _ = text.partition("\n") if self._continues else (text, "", "")
+        prediction = read_reply(text, query.dialogue, cut_off=length is None and not newline)
+        return replace(prediction, reply_tokens=length or len(reply))

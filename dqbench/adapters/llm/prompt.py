@@ -1,0 +1,77 @@
+"""The one prompt. What is the same for many questions comes first, so that a server can reuse the prefix."""
+
+import random
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from dqbench.data.records import read_text
+from dqbench.dialogue import Dialogue, Example, Query
+from dqbench.errors import UserError, unknown, whole_number
+from dqbench.files import digest
+
+TEMPLATE = """\
+Answer the question about the dialogue. Give the number of the utterance that holds the answer, then the \
+answer, copied from that utterance or from its speaker's name, in this form: [number] "answer"{abstain}
+
+{examples}Dialogue:
+{dialogue}
+
+Question: {question}
+Answer:"""
+ABSTAIN = "\nIf the dialogue does not answer the question, reply: unanswerable"
+
+_FIELDS = ("dialogue", "question", "abstain", "examples")
+# Only a bare word in braces is a field, so a template may show JSON.
+_FIELD = re.compile(r"\{(\w+)\}")
+
+
+class Prompted:
+    """What `chat:` and `openai:` share: the template, and the examples drawn from the training split."""
+
+    def __init__(self, template: str | None, shots: int, seed: int) -> None:
+        self.shots, self.seed = whole_number("shots", shots, 0), whole_number("seed", seed, 0)
+        self.template = TEMPLATE if template is None else _read_template(Path(str(template)).expanduser(), shots)
+        self.examples = ""
+        if shots:  # The harness reads the training split only for an adapter that has `prepare`.
+            self.prepare = self._draw
+
+    def prompt(self, query: Query) -> str:
+        values = (numbered(query.dialogue), query.question, ABSTAIN * query.may_abstain, self.examples)
+        return _FIELD.sub(lambda field: values[_FIELDS.index(field[1].lower())], self.template)
+
+    @property
+    def prompt_digest(self) -> str:
+        return digest([self.template, ABSTAIN, self.examples])
+
+    def _draw(self, examples: Sequence[Example]) -> None:
+        if len(examples) < self.shots:
+            raise UserError(
+                f"shots is {self.shots}, but there are {len(examples)} training questions to draw from. "
+                "Lower it, or write examples into your own template."
+            )
+        # The shorter half, since every question pays for these dialogues again.
+        ranked = sorted(examples, key=lambda example: (len(str(example.dialogue)), example.id))
+        drawn = random.Random(self.seed).sample(ranked[: max(self.shots, len(ranked) // 2)], self.shots)
+        self.examples = "".join(map(_solved, drawn))
+
+
+def numbered(dialogue: Dialogue) -> str:
+    return "\n".join(f"[{index}] {utterance}" for index, utterance in enumerate(dialogue.utterances))
+
+
+def _solved(example: Example) -> str:
+    reply = next((f'[{answer.utterance}] "{answer.text}"' for answer in example.answers), "unanswerable")
+    return f"Dialogue:\n{numbered(example.dialogue)}\n\nQuestion: {example.question}\nAnswer: {reply}\n\n"
+
+
+def _read_template(path: Path, shots: int) -> str:
+    template = read_text(path).strip()
+    used = [name.lower() for name in _FIELD.findall(template)]
+    for name in used:
+        if name not in _FIELDS:
+            raise unknown(f"field in {path}:", name, _FIELDS)
+    for name in ("dialogue", "question", *["examples"] * bool(shots)):
+        if name not in used:
+            raise UserError(f"The template {path} has no {{{name}}}. Add it where that text belongs.")
+    return template

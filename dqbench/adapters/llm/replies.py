@@ -1,0 +1,132 @@
+"""From a language model's reply to a prediction. A reply that cannot be read is never an abstention."""
+
+import json
+import re
+from dataclasses import replace
+
+from dqbench.dialogue import Dialogue, Prediction, fold
+from dqbench.text import says_no_answer
+
+CUT_OFF = "cut off at max_tokens"
+EMPTY = "empty reply"
+UNPARSABLE = "unparsable reply"
+TOO_LONG = "beyond the context length"
+
+_THOUGHTS = r"(?:think|thinking|thought|reasoning)"
+_REASONING = re.compile(rf"\A.*</{_THOUGHTS}>", re.IGNORECASE | re.DOTALL)
+_OPEN_REASONING = re.compile(rf"<{_THOUGHTS}>", re.IGNORECASE)
+_FENCE = re.compile(r"```(?:[\w-]*\n)?(.*?)```", re.DOTALL)
+_LABEL = re.compile(r"(?:the )?(?:final )?answer(?:\s*:|\s+is\b:?)\s*", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"\[(?:utterance\s*)?#?(\d{1,6})\]|\(?\butterance(?: number)?:?\s*[#\[]?(\d{1,6})\]?\)?"
+    r"|^\(?(\d{1,6})[.:,)]?(?=\s*[\"“])|(?<=[\"”])\s*\((\d{1,6})\)",
+    re.IGNORECASE,
+)
+_QUOTED = re.compile(r"\"(.*)\"|“(.*)”|«(.*)»|^['‘`](.*)['’`]\.?$")
+_WORD = re.compile(r"[^\W_]+")
+
+
+def read_reply(raw: str, dialogue: Dialogue, *, cut_off: bool = False) -> Prediction:
+    """An answer that is no span of the dialogue is kept as it is: the scorer counts it as such."""
+    if cut_off or not raw.strip():
+        return Prediction("", raw=raw, problem=CUT_OFF if cut_off else EMPTY)
+    return replace(_parse(_REASONING.sub("", raw.replace("\r\n", "\n")), dialogue), raw=raw)
+
+
+def _parse(reply: str, dialogue: Dialogue) -> Prediction:
+    unparsable = Prediction("", problem=UNPARSABLE)
+    if _OPEN_REASONING.search(reply):
+        return unparsable
+    reply = (_FENCE.findall(reply) or [reply])[-1].strip()
+    if reply.startswith("{"):
+        return _from_json(reply, dialogue) or unparsable
+    line = _answer_line(reply)
+    if line is None:
+        return unparsable
+    marked = _NUMBER.search(line)
+    number = int(next(filter(None, marked.groups()))) if marked else None
+    rest = _NUMBER.sub(" ", line, count=1).strip(" \t:,–—")
+    quoted = _QUOTED.search(rest)
+    if not marked and (says_no_answer(rest) or says_no_answer(re.split(r"[.:;(] ?|, (?=[a-z]+ )| - ", rest)[0])):
+        # "None of them" may also be what someone said.
+        said = not says_no_answer(rest) or quoted
+        return (match_back(rest, None, dialogue) if said else None) or Prediction("")
+    if not quoted:
+        return _answer(rest, number, dialogue) or unparsable
+    # Words around the quotation marks are the model's own, unless the dialogue has them too.
+    inner = next(text for text in quoted.groups() if text is not None)
+    around = match_back(rest, number, dialogue) if _WORD.search(rest.replace(quoted[0], "")) else None
+    return around or _answer(inner, number, dialogue) or unparsable
+
+
+def _answer_line(reply: str) -> str | None:
+    """The last line labelled as the answer, else the last in the form asked for, else the only one."""
+    lines = [line for line in map(str.strip, reply.replace("**", "").split("\n")) if line]
+    for index in reversed(range(len(lines))):
+        if label := _LABEL.match(lines[index]):
+            answer = lines[index][label.end() :] or "".join(lines[index + 1 : index + 2])
+            numbers = [line for line in lines if _NUMBER.fullmatch(line)]
+            return answer if _NUMBER.search(answer) else " ".join([*numbers[:1], answer])
+    formed = [line for line in lines if _NUMBER.search(line) and _QUOTED.search(line)]
+    if lines and (len(lines) == 1 or says_no_answer(lines[0])):
+        return lines[0]
+    if len(lines) == 2 and _NUMBER.fullmatch(lines[0]):
+        return " ".join(lines)
+    declined = [line for line in lines[-1:] if says_no_answer(line)]
+    return next(iter(declined + formed[-1:]), None)
+
+
+def _from_json(reply: str, dialogue: Dialogue) -> Prediction | None:
+    try:
+        fields = {key.lower(): value for key, value in json.loads(reply).items()}
+    except (ValueError, RecursionError):
+        return None
+    text = fields.get("answer", fields.get("text", []))
+    if text is None or text == "":
+        return Prediction("")
+    number = re.fullmatch(r"\[?(\d{1,6})\]?", str(fields.get("utterance")))
+    return _answer(str(text), int(number[1]) if number else None, dialogue) if type(text) in (str, int, float) else None
+
+
+def _answer(text: str, number: int | None, dialogue: Dialogue) -> Prediction | None:
+    text = text.strip()
+    if number is not None and number >= len(dialogue.utterances):
+        number = None
+    if says_no_answer(text) and (number is None or not _span_in(text, dialogue, number)):
+        return Prediction("")
+    if found := match_back(text, number, dialogue):
+        return found
+    # A model that copies a whole line copies its speaker's label too.
+    label, colon, said = text.partition(": ")
+    if colon and any(fold(label) == fold(", ".join(u.speakers)) for u in dialogue.utterances):
+        return match_back(said, number, dialogue) or Prediction(text, number)
+    return Prediction(text, number) if _WORD.search(text) else None
+
+
+def match_back(text: str, number: int | None, dialogue: Dialogue) -> Prediction | None:
+    """`text` in the data's own spelling, so that "don't" becomes "do n't". The model's utterance number stands."""
+    if number is not None and number >= len(dialogue.utterances):
+        number = None
+    if number is not None and (found := _span_in(text, dialogue, number)):
+        return found
+    elsewhere = (_span_in(text, dialogue, index) for index in range(len(dialogue.utterances)))
+    found = next(filter(None, elsewhere), None)
+    return found and Prediction(found.text, number)
+
+
+def _span_in(text: str, dialogue: Dialogue, index: int) -> Prediction | None:
+    """Whole words of an utterance or a name with the same letters and digits as `text`."""
+    utterance, wanted = dialogue.utterances[index], "".join(_WORD.findall(fold(text)))
+    for part, source in enumerate((utterance.text, *utterance.speakers)):
+        words = list(_WORD.finditer(fold(source))) if wanted else []
+        for first, word in enumerate(words):
+            matched, last = 0, first
+            while last < len(words) and wanted.startswith(words[last][0], matched):
+                matched, last = matched + len(words[last][0]), last + 1
+            if matched == len(wanted):
+                start, end = word.start(), words[last - 1].end()
+                # Keep punctuation at the edges, as in "$5", where the reply has it right.
+                exact = fold(source).find(fold(text), max(0, end - len(text)), start + len(text))
+                start, end = (exact, exact + len(text)) if exact >= 0 else (start, end)
+                return Prediction(source[start:end], index, start, end, speaker=part > 0)
+    return None

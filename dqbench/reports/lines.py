@@ -1,0 +1,197 @@
+"""Every figure of a report, as flat lines. Each format lays these out, and computes nothing."""
+
+import csv
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from statistics import fmean, stdev
+from typing import Any
+
+import numpy as np
+
+from dqbench.reports.study import Attack, Benchmark
+from dqbench.runs.comparison import compare
+from dqbench.runs.store import Run
+from dqbench.runs.systems import System
+from dqbench.scoring import METRICS, slices, statistics
+
+MAIN, SLICES, ROBUSTNESS = "main", "slices", "robustness"
+SETTINGS = {"clean": "original", "control": "control", "attack": "attacked", "difference": "difference"}
+ALL, ATTACKED = "all questions", "attacked questions"
+
+
+@dataclass
+class Score:
+    """`p` is the clustered test's: against the first model, after Holm's correction, or of an attack's drop."""
+
+    mean: float
+    sd: float | None = None
+    interval: Sequence[float] | None = None
+    best: bool = False
+    p: float | None = None
+    difference: float | None = None
+
+    @property
+    def significant(self) -> bool:
+        return self.p is not None and self.p < statistics.ALPHA
+
+
+@dataclass
+class Line:
+    """A model's scores on some questions. A line with a `source` is quoted from there, and not measured."""
+
+    table: str
+    benchmark: str
+    model: str
+    scores: dict[str, Score]
+    n: int | None = None
+    dialogues: int | None = None
+    seeds: int | None = None
+    slice: str = ""
+    group: str = ""
+    attack: str = ""
+    setting: str = ""
+    notes: tuple[str, ...] = ()
+    about: str = ""
+    signature: str = ""
+    source: str = ""
+
+
+def lines_of(benchmarks: Sequence[Benchmark], *, published: bool) -> list[Line]:
+    lines: list[Line] = []
+    for benchmark in benchmarks:
+        own = [line for system in benchmark.systems for line in _measured(benchmark, system)]
+        _mark_best(own)
+        _test_against_first(benchmark, [line for line in own if line.table == MAIN])
+        lines += own + (list(_quoted(benchmark)) if published else [])
+    return lines
+
+
+def _measured(benchmark: Benchmark, system: System) -> Iterator[Line]:
+    first = system.runs[0]
+
+    def line(table: str, parts: Sequence[Mapping[str, Any]], **more: Any) -> Line:
+        shared = {"notes": _footnotes(first), "about": _about(system), "signature": first.signature}
+        scores = {metric: _over_seeds([part[metric] for part in parts]) for metric in METRICS}
+        return Line(table, benchmark.title, system.name, scores, seeds=len(parts), **shared | more)
+
+    main = line(MAIN, [run.metrics for run in system.runs], n=first.n, dialogues=first.results["dialogues"])
+    for metric, score in main.scores.items():
+        score.interval = _interval(system, metric)
+    yield main
+    for name, groups in first.slices.items():
+        for group, part in groups.items():
+            parts = [run.slices.get(name, {}).get(group) for run in system.runs]
+            if part["n"] < first.n and all(parts):
+                label = f"{name} (heuristic)" if name in slices.HEURISTIC else name
+                counts = {key: part[key] for key in ("n", "dialogues")}
+                sliced = line(SLICES, list(filter(None, parts)), slice=label, group=group, **counts)
+                for metric, score in sliced.scores.items():
+                    score.interval = part["intervals"][metric] if len(parts) == 1 else None
+                yield sliced
+    for name, attacks in benchmark.attacks.get(system.name, {}).items():
+        for group, blocks in _blocks(attacks).items():
+            for key, setting in SETTINGS.items():
+                if blocks[0][key]:
+                    about = {"n": blocks[0]["n"], "signature": attacks[0].results["signature"]}
+                    row = line(ROBUSTNESS, [b[key] for b in blocks], group=group, attack=name, setting=setting, **about)
+                    if (group, key) == (ATTACKED, "difference"):  # With several seeds, the weakest evidence.
+                        tests = [attack.results["tests"]["attack"]["p_clustered"] for attack in attacks]
+                        row.scores["f1"].p = None if None in tests else max(tests)
+                    yield row
+
+
+def _blocks(attacks: Sequence[Attack]) -> dict[str, list[dict[str, Any]]]:
+    results = [attack.results for attack in attacks]
+    kinds = [kind for kind, part in results[0]["question_type"].items() if part["attacked"]]
+    by_type = {f"{kind} questions": [r["question_type"][kind] for r in results] for kind in kinds}
+    return {ALL: results, **by_type, ATTACKED: [r["subset"] for r in results]}
+
+
+def _over_seeds(values: Sequence[float]) -> Score:
+    return Score(fmean(values), stdev(values) if len(values) > 1 else None)
+
+
+def _interval(system: System, metric: str) -> Sequence[float] | None:
+    first = system.runs[0]
+    if len(system.runs) == 1:
+        return first.intervals[metric]
+    if not all(run.whole for run in system.runs):
+        return None
+    scores = system.scores(metric, [row.id for row in first.rows])
+    clusters = statistics.cluster_indexes([row.dialogue for row in first.rows])
+    estimate = statistics.difference(np.zeros((1, first.n)), scores, clusters)
+    return [min(100.0, max(0.0, bound)) for bound in estimate.interval] if estimate else None
+
+
+def _mark_best(lines: Sequence[Line]) -> None:
+    """Ties at the printed precision are all marked. A model alone is not."""
+    rivals: dict[tuple[str, ...], list[Score]] = {}
+    for line in lines:
+        if line.table != ROBUSTNESS or line.setting == SETTINGS["attack"]:
+            for metric, score in line.scores.items():
+                rivals.setdefault((line.table, line.slice, line.group, line.attack, metric), []).append(score)
+    for scores in rivals.values():
+        top = max(round(score.mean, 1) for score in scores)
+        for score in scores:
+            score.best = len(scores) > 1 and round(score.mean, 1) == top
+
+
+def _test_against_first(benchmark: Benchmark, lines: Sequence[Line]) -> None:
+    """A system of which only summaries were kept cannot be tested, and says so."""
+    whole = [all(run.whole for run in system.runs) for system in benchmark.systems]
+    tested = [index for index, kept in enumerate(whole) if kept and whole[0]]
+    for index, line in enumerate(lines):
+        if index and index not in tested and any(whole):
+            line.notes += ("Not tested: it, or the first model, is a summary without predictions.",)
+    if len(tested) > 1:
+        runs = [run for index in tested for run in benchmark.systems[index].runs]
+        for metric in METRICS:
+            for index, entry in zip(tested[1:], compare(runs, metric=metric).comparisons, strict=True):
+                score = lines[index].scores[metric]
+                score.p, score.difference = entry["p_adjusted"], entry["difference"]
+
+
+def _footnotes(run: Run) -> tuple[str, ...]:
+    details, data = run.record["model"]["details"], run.record["data"]
+    notes = []
+    if "gold" in (data.get("knowledge") or ()):
+        notes.append("Reads gold knowledge at test time.")
+    elif "gold" in details.get("training", {}).get("knowledge", ()):
+        notes.append("Trained with gold knowledge.")
+    if extra := details.get("extra_training_data"):
+        notes.append(f"Extra training data: {', '.join(map(str, extra)) if isinstance(extra, list) else extra}.")
+    if problems := run.results["problems"]:
+        notes.append(f"Scored as wrong: {', '.join(f'{n:,} {what}' for what, n in problems.items())}.")
+    if data["name"] == "demo":
+        notes.append("On the built-in, model-written sample: not a benchmark result.")
+    return tuple(notes)
+
+
+def _about(system: System) -> str:
+    details = system.runs[0].record["model"]["details"]
+    parts = [str(details[key]) for key in ("backbone", "trained_on", "hardware") if key in details]
+    seeds = [str(seed) for run in system.runs if (seed := run.record["model"]["details"].get("seed")) is not None]
+    parts += [f"seed{'s' * (len(seeds) > 1)} {', '.join(seeds)}"] if seeds else []
+    return "; ".join(part for part in parts if part not in system.name)
+
+
+def _quoted(benchmark: Benchmark) -> Iterator[Line]:
+    """The papers score whole, clean test sets, so nothing else stands beside their figures."""
+    data = benchmark.first.record["data"]
+    if data["split"] != "test" or data["attack"] or "only the first" in data["note"]:
+        return
+    for row in csv.DictReader((files(__package__) / "published.csv").read_text(encoding="utf-8").splitlines()):
+        if row["dataset"] == data["name"] and (row["table"] != ROBUSTNESS or benchmark.attacks):
+            yield Line(
+                row["table"],
+                benchmark.title,
+                f"{row['model']} ({row['backbone']}), quoted",
+                {metric: Score(float(row[metric])) for metric in METRICS if row[metric]},
+                slice=row["slice"],
+                group=row["group"],
+                attack="one distractor a dialogue" if row["table"] == ROBUSTNESS else "",
+                setting=row["setting"],
+                notes=(f"Quoted from {row['source']}, with its authors' scorer.", *filter(None, [row["note"]])),
+                source=row["source"],
+            )

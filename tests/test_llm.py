@@ -1,0 +1,313 @@
+"""Language-model adapters: the prompt, the replies, a tiny local model, and a mock server on loopback."""
+
+import json
+import os
+import random
+import signal
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+import dqbench
+from dqbench import Dialogue, Query, UserError, Utterance
+from dqbench.adapters.llm import replies
+from dqbench.adapters.llm.prompt import Prompted
+from dqbench.adapters.llm.replies import read_reply
+from dqbench.scoring import score_row
+
+KEY = "sk-test-0123456789abcdef"
+TALK = Dialogue(
+    "d",
+    (
+        Utterance(("Ross Geller",), "I do n't want the $ 5 sandwich ."),
+        Utterance(("Ana",), 'None of them . He said " go home " , so I do n\'t know .'),
+        Utterance(("Ana", "Bo"), "Edit /etc/fstab at 10:30 , in İzmir ."),
+    ),
+)
+
+
+@pytest.mark.parametrize(
+    ("reply", "text", "utterance"),
+    [
+        ('[0] "don\'t want"', "do n't want", 0),
+        ("Answer: [0] “Don’t want the $5 sandwich.”", "do n't want the $ 5 sandwich", 0),
+        ('<think>[1] "go"?\nNo.</think>\n[0] "sandwich"', "sandwich", 0),
+        ('so it is not [1].</think> [0] "sandwich"', "sandwich", 0),
+        ('```text\r\n[2] "/etc/fstab"\r\n```', "/etc/fstab", 2),
+        ('Sure:\n```json\n{"Utterance": 2, "answer": "İzmir"}\n```', "İzmir", 2),
+        ('Let me see.\n**Answer:** "Ross Geller" (utterance 0)', "Ross Geller", 0),
+        ("Utterance: 2\nAnswer: Bo", "Bo", 2),
+        ('The answer is "sandwich".', "sandwich", None),
+        ('0: "sandwich"', "sandwich", 0),
+        ('[0] "sandwich"\n\nRoss says that he wants none.', "sandwich", 0),
+        ("'sandwich'", "sandwich", None),
+        ("10:30", "10:30", None),
+        ("[0] Ross Geller: I don't want", "I do n't want", 0),
+        ('[1] He said "go home"', 'He said " go home', 1),
+        ('[1] "I don\'t know"', "I do n't know", 1),
+        ("None of them", "None of them", None),
+        ('[1] "sandwich"', "sandwich", 1),
+        ('[99] "sandwich"', "sandwich", None),
+        ('[0] "a hamburger"', "a hamburger", 0),
+    ],
+)
+def test_a_reply_becomes_a_prediction(reply, text, utterance):
+    prediction = read_reply(reply, TALK)
+    assert (prediction.text, prediction.utterance, prediction.problem, prediction.raw) == (text, utterance, None, reply)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "unanswerable",
+        '"Unanswerable."',
+        "**No answer**",
+        "I don't know.",
+        "<think>hm</think>N/A",
+        "Unanswerable. Nobody mentions it.",
+        "The dialogue does not say who it was.",
+        '{"answer": null}',
+        '[0] "unanswerable"',
+        "Nobody speaks of it.\nAnswer: unanswerable",
+    ],
+)
+def test_the_ways_to_decline(reply):
+    assert read_reply(reply, TALK) == dqbench.Prediction("", raw=reply)
+
+
+@pytest.mark.parametrize(
+    "reply", ["", " \n", "[1]", '[1] ""', "<think>unanswerable", "<think>a</think>", '{"a": 1}', "{", "...", "Hm.\nSo."]
+)
+def test_an_unreadable_reply_is_no_abstention(reply):
+    prediction = read_reply(reply, TALK)
+    assert prediction.problem
+    assert not any(score_row(dqbench.Example(Query("q", "Who?", TALK, True), ()), prediction).scores.values())
+
+
+def test_gold_answers_survive_being_written_as_people_write_them(demo):
+    for example in demo.examples:
+        for answer in example.answers:
+            written = answer.text.upper().replace("'", "’")
+            prediction = read_reply(f'[{answer.utterance}] "{written}"', example.dialogue)
+            assert score_row(example, prediction).scores["em"] == 100, written
+
+
+def test_no_reply_breaks_the_parser():
+    rng = random.Random(0)
+    pieces = ['"', "[1]", "[7]", "```", "\n", "Answer:", "{", "}", "</think>", "İ", "go", " ", "None", ": ", "Ana", "'"]
+    for _ in range(3000):
+        prediction = read_reply("".join(rng.choices(pieces, k=rng.randint(0, 8))), TALK)
+        if prediction.start is not None:
+            assert (
+                TALK.utterances[prediction.utterance].find(
+                    prediction.text, prediction.start, speaker=prediction.speaker
+                )
+                is not None
+            )
+
+
+def test_the_prompt_and_a_template_of_ones_own():
+    prompt = Prompted(None, 0, 0).prompt(Query("q", "Who?", TALK, True))
+    assert prompt.index("unanswerable") < prompt.index("[2] Ana, Bo: Edit") < prompt.index("Who?")
+    assert "unanswerable" not in Prompted(None, 0, 0).prompt(Query("q", "Who?", TALK))
+    Path("t.txt").write_bytes('\ufeff{Dialogue}\r\n{"answer": ...} {question}\r\n'.encode())
+    assert Prompted("t.txt", 0, 0).prompt(Query("q", "{dialogue}", TALK)).endswith('\n{"answer": ...} {dialogue}')
+    with pytest.raises(UserError, match=r"has no \{examples\}"):
+        Prompted("t.txt", 1, 0)
+    Path("t.txt").write_text("{dialog} {question}")
+    with pytest.raises(UserError, match="Did you mean 'dialogue'"):
+        Prompted("t.txt", 0, 0)
+
+
+def test_shots_are_seeded():
+    def drawn(seed):
+        prompted = Prompted(None, 3, seed)
+        prompted.prepare(dqbench.load_dataset("demo", "train").examples)
+        return prompted.prompt(Query("q", "Who?", TALK))
+
+    assert drawn(0) == drawn(0) != drawn(1)
+    assert drawn(0).count("Question:") == 4
+    assert not hasattr(Prompted(None, 0, 0), "prepare")
+
+
+@pytest.fixture
+def language_model(backbones, tmp_path):
+    def build(kind, positions=2048):
+        import torch
+        import transformers as t
+
+        tokenizer = t.AutoTokenizer.from_pretrained(backbones["roberta"])
+        ids = {"vocab_size": len(tokenizer), "eos_token_id": tokenizer.eos_token_id, "pad_token_id": 1}
+        torch.manual_seed(0)
+        if kind == "t5":
+            config = t.T5Config(d_model=16, d_ff=16, d_kv=8, num_layers=1, num_heads=2, decoder_start_token_id=1, **ids)
+            model = t.AutoModelForSeq2SeqLM.from_config(config)
+        else:
+            config = t.GPT2Config(n_embd=16, n_layer=1, n_head=2, n_positions=positions, initializer_range=1.0, **ids)
+            model = t.AutoModelForCausalLM.from_config(config)
+            tokenizer.chat_template = "<s>{{ messages[0].content }}</s>" if kind == "chat" else None
+        for part in (model, tokenizer):
+            part.save_pretrained(tmp_path / kind)
+        return f"chat:{tmp_path / kind}"
+
+    return build
+
+
+@pytest.mark.parametrize("kind", ["t5", "chat", "plain"])
+def test_a_local_model_replies_the_same_in_a_batch(language_model, demo, kind):
+    name, data = language_model(kind), demo.with_examples(demo.examples[:18:3])
+    together, alone = (
+        dqbench.evaluate(name, data, options={"max_tokens": 4, "batch_tokens": budget}, precision="fp32")
+        for budget in (9999, 1)
+    )
+    assert [row.prediction.raw for row in together.rows] == [row.prediction.raw for row in alone.rows]
+    assert together.results["problems"] == {replies.CUT_OFF: 6}
+    assert together.results["tokens"]["reply"] == 24
+    assert together.results["answers"]["abstained"] == 0
+
+
+def test_a_dialogue_beyond_the_context_is_counted_and_not_cut(language_model, cli):
+    outcome = cli("eval", "-m", language_model("chat", 160), "-d", "demo", "--limit", 5)
+    assert "5 answers were scored as wrong: beyond the context length" in outcome.out
+
+
+class Server(ThreadingHTTPServer):
+    """`behave(question, attempt)` gives a reply's text, or a status and a body."""
+
+    request_queue_size = 64
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.behave = lambda question, attempt: "unanswerable"
+        self.attempts, self.answered, self.lock = Counter(), Counter(), threading.Lock()
+        self.options = {"base_url": f"http://127.0.0.1:{self.server_port}/v1"}
+        self.flags = ["-m", "openai:m", "-d", "demo", "--set", f"base_url={self.options['base_url']}"]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        prompt = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
+        with self.server.lock:
+            self.server.attempts[prompt] += 1
+        reply = self.server.behave(prompt.rpartition("Question: ")[2].split("\n")[0], self.server.attempts[prompt])
+        if not isinstance(reply, tuple):
+            self.server.answered[prompt] += 1
+            choice = {"message": {"role": "assistant", "content": reply}, "finish_reason": "stop"}
+            reply = 200, {"choices": [choice], "usage": {"prompt_tokens": 5000, "completion_tokens": 3}}
+        with suppress(OSError):  # The client may have given up.
+            self.send_response(reply[0])
+            self.send_header("Content-Type", "application/json")
+            self.send_header("retry-after-ms", "1")
+            self.end_headers()
+            self.wfile.write(json.dumps(reply[1]).encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with Server() as running:
+        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
+        yield running
+        running.shutdown()
+
+
+def error(status, message):
+    return status, {"error": {"message": message}}
+
+
+def test_faults_lose_no_answer(server, demo):
+    gold = {
+        e.question: f'[{e.answers[0].utterance}] "{e.answers[0].text}"' if e.answers else "N/A"
+        for e in demo.examples[:12]
+    }
+
+    def behave(question, attempt):
+        if attempt == 1 and question == demo.examples[0].question:
+            time.sleep(2.5)
+        return {1: error(429, "slow down"), 2: error(500, "oops"), 3: None}.get(attempt, gold[question])
+
+    server.behave = behave
+    run = dqbench.evaluate("openai:m", "demo", options=server.options | {"timeout": 2}, limit=12)
+    assert run.metrics == {"um": 100, "sm": 100, "em": 100, "f1": 100}
+    assert [row.prediction.raw for row in run.rows] == list(gold.values())
+    assert run.results["tokens"] == {"prompt": 12 * 2 * 5000, "reply": 12 * 2 * 3}
+
+
+def test_requests_overlap_up_to_the_limit(server):
+    together, inside, most = threading.Barrier(16, timeout=30), set(), []
+
+    def behave(question, attempt):
+        inside.add(threading.get_ident())
+        most.append(len(inside))
+        together.wait()
+        inside.discard(threading.get_ident())
+        return "unanswerable"
+
+    server.behave = behave
+    dqbench.evaluate("openai:m", "demo", options=server.options | {"concurrency": 16, "retries": 0}, limit=48)
+    assert max(most) == 16
+
+
+@pytest.mark.parametrize("fault", ["outage", "interrupt"])
+def test_nothing_is_bought_twice(server, cli, demo, fault):
+    def behave(question, attempt):
+        if question == demo.examples[20].question:
+            if fault == "outage":
+                return error(503, "down for repairs")
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.3)
+        return "unanswerable"
+
+    server.behave = behave
+    first = cli("eval", *server.flags, "--out", "run", "--set", "retries=1")
+    assert first.code == {"outage": 2, "interrupt": 130}[fault]
+    assert f"{len(server.answered)} of {len(demo)} answers are saved" in first.err
+    server.behave = lambda question, attempt: "unanswerable"
+    result = cli("eval", *server.flags, "--out", "run", "--set", "concurrency=2", "--json").json
+    assert list(server.answered.values()) == [1] * len(demo)
+    assert result["tokens"]["reply"] == 3 * len(demo)
+    assert cli("eval", *server.flags, "--out", "run", "--set", "temperature=1").code == 2
+
+
+@pytest.mark.parametrize(("status", "words"), [(401, f"Incorrect API key: {KEY}"), (404, "The model m does not exist")])
+def test_a_wrong_key_or_name_stops_at_once(server, cli, status, words):
+    server.behave = lambda question, attempt: error(status, words)
+    outcome = cli("eval", *server.flags)
+    assert outcome.code == 2
+    assert words.replace(KEY, "[key]") in outcome.err
+    assert sum(server.attempts.values()) <= 8
+
+
+def test_the_key_is_in_no_file_and_no_message(server, cli):
+    server.behave = lambda question, attempt: f"Your key is {KEY}"
+    settings = ["seed=1", f"api_key={KEY}", f"api_key_env={KEY}", server.flags[-1].replace("//", f"//me:{KEY}@")]
+    outcomes = [cli("eval", *server.flags, "--limit", 2, "--set", setting) for setting in settings]
+    assert [outcome.code for outcome in outcomes] == [0, 2, 2, 2]
+    assert KEY not in str(outcomes) + "".join(path.read_text() for path in Path().rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(
+    ("reply", "problem"),
+    [
+        (error(400, "This model's maximum context length is 8 tokens"), replies.TOO_LONG),
+        ((200, {"choices": [{"message": {"content": "unanswerable"}, "finish_reason": "length"}]}), replies.CUT_OFF),
+        ((200, {"choices": []}), replies.EMPTY),
+    ],
+)
+def test_bad_replies_are_counted(server, reply, problem):
+    server.behave = lambda question, attempt: reply
+    run = dqbench.evaluate("openai:m", "demo", options=server.options, limit=3)
+    assert (run.results["problems"], run.results["answers"]["abstained"]) == ({problem: 3}, 0)
+
+
+def test_a_server_that_cuts_the_prompt_is_noticed(server, cli):
+    server.behave = lambda *_: (200, {"choices": [{"message": {"content": "a"}}], "usage": {"prompt_tokens": 20}})
+    assert "3 prompts that the server seems to have cut" in cli("eval", *server.flags, "--limit", 3).out

@@ -8,6 +8,7 @@ from dqbench.data import Dataset, load_dataset
 from dqbench.dialogue import Answer, Dialogue, Example, Knowledge, Prediction, Query, Utterance
 from dqbench.errors import AdapterError, UserError
 from dqbench.reports.display import show
+from dqbench.reports.experiment import ExperimentResult, run_experiment
 from dqbench.reports.report import report
 from dqbench.runs.audit import audit
 from dqbench.runs.comparison import Comparison, compare
@@ -29,6 +30,7 @@ __all__ = [
     "Dataset",
     "Dialogue",
     "Example",
+    "ExperimentResult",
     "Knowledge",
     "Prediction",
     "Query",
@@ -44,6 +46,7 @@ __all__ = [
     "load_dataset",
     "load_run",
     "report",
+    "run_experiment",
     "score",
     "show",
     "train",

@@ -11,6 +11,7 @@ from transformers import AutoModel
 import dqbench
 from dqbench import Dialogue, Knowledge, plugins
 from dqbench.adapters.lookup import REFERENCE
+from dqbench.dialogue import Link
 from dqbench.knowledge import KnowledgeChoice
 from dqbench.models.backbones import load_backbone, load_featuriser
 from dqbench.models.blocks.attention import Attention, Duma
@@ -42,6 +43,7 @@ VARIANTS = [
     ("graph", {"layer": "gat", "markers": False}),
     ("graph", {"triples_as_text": 24}),
     ("rnet", {"graph": True}),
+    *((name, PAPER_STYLE) for name in ("sup-biden", "maskattn-graph", "cada")),
 ]
 every_variant = pytest.mark.parametrize(("name", "options"), VARIANTS, ids=lambda value: str(value).replace("'", ""))
 cuda = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")]
@@ -261,3 +263,25 @@ def test_cpu_and_cuda_agree(backbones, name, demo):
     rig = Rig(backbones["bert"], name, {})
     queries = random.Random(0).sample(demo.queries, 20)
     assert spans(rig.reader("cuda").predict(queries)) == spans(rig.reader("cpu").predict(queries))
+
+
+@pytest.mark.parametrize("family", ["bert", "electra", "roberta", "distilbert"])
+def test_cada_biases_every_layer_of_any_backbone(backbones, family):
+    rig = Rig(backbones[family], "cada", {})
+    rig.loss().backward()
+    assert all(bias.weight.grad.any() for bias in rig.model.coreference_biases)
+
+
+def test_discourse_links_by_hand(backbones):
+    rig = Rig(backbones["bert"], "cada", {"hops": 2})
+    links = Knowledge(links=(Link(0, 1, "QAP"), Link(1, 3, "Comment"), Link(0, 2, "unheard of")))
+    turns = rig.queries[0].dialogue.utterances
+    queries = [replace(rig.queries[0], dialogue=Dialogue("d", turns, known)) for known in (links, Knowledge())]
+    windows = [rig.featuriser.windows(*prepared)[0] for prepared in rig.featuriser.prepare(queries)]
+    batch = rig.model.collate(windows, rig.featuriser)
+    linked, chain = ([row.nonzero().flatten().tolist() for row in mask] for mask in batch.extra["ancestors"])
+    assert linked == [[0], [0, 1], [0, 2], [0, 1, 3]]
+    assert chain == [[0], [0, 1], [0, 1, 2], [1, 2, 3]]
+    other = Rig(backbones["bert"], "maskattn-graph", {"residual": False})
+    start = other.model.eval()(other.model.collate(windows, other.featuriser)).spans.start
+    assert not torch.allclose(start[0], start[1])

@@ -28,12 +28,13 @@ class Adapter(Protocol):
 
 @dataclass(frozen=True)
 class Model:
-    """A loaded adapter, with the name and options that it was asked for by."""
+    """A loaded adapter, with the name and options that it was asked for by. Results show its `label`."""
 
     name: str
     adapter: Adapter | Callable[[Query], Prediction | str]
     options: Mapping[str, Any] = field(default_factory=dict)
     built_from_name: bool = False
+    label: str | None = None
 
     @property
     def details(self) -> dict[str, Any]:

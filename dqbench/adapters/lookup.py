@@ -24,7 +24,12 @@ REFERENCE = {
     "graph": "dqbench.models.graph:Graph",
     "bertpre": "dqbench.models.bertpre:BertPre",
     "rnet": "dqbench.models.rnet:Rnet",
+    "sup-mi": "dqbench.models.sup_mi:SupMi",
+    "sup-biden": "dqbench.models.sup_biden:SupBiden",
+    "maskattn-graph": "dqbench.models.maskattn_graph:MaskAttnGraph",
+    "cada": "dqbench.models.cada:Cada",
 }
+PRESETS = ("quick", "base", "paper")
 DESCRIPTIONS = {
     "lexical": "word overlap; needs no download",
     "hf": "an extractive checkpoint, from the Hub or a folder",
@@ -36,6 +41,10 @@ DESCRIPTIONS = {
     "graph": "coreference and relations in an R-GCN (Liu et al., 2020)",
     "bertpre": "bert after dialogue pretraining (Li and Choi, 2020)",
     "rnet": "the recurrent R-NET, with or without the graph",
+    "sup-mi": "sup with key-utterance interaction; our reading",
+    "sup-biden": "sup with earlier, own and later utterances read apart",
+    "maskattn-graph": "speaker-masked attention, with speaker and discourse graphs",
+    "cada": "coreference-aware attention, with two channels",
 }
 _LOAD_REFERENCE = "dqbench.models.selection:load_reference"
 
@@ -73,6 +82,13 @@ def load_model(model: Any, request: ModelRequest | None = None) -> Model:
     adapter = _build(name, target, arguments, options)
     incidental = getattr(adapter, "incidental_options", ())
     return Model(name, adapter, {k: v for k, v in options.items() if k not in incidental}, built_from_name=named)
+
+
+def check_name(name: str, options: Mapping[str, Any]) -> None:
+    """Refuse a name or an option that `load_model` would refuse, without building the model."""
+    target, arguments = _find(name)
+    if name.lower() not in REFERENCE and callable(target):
+        plugins.check_options(name, target, options, given=len(arguments) if inspect.isclass(target) else 1)
 
 
 def _find(name: str) -> tuple[Any, tuple[str, ...]]:

@@ -5,7 +5,7 @@ import traceback
 
 import typer
 
-from dqbench.cli import data, demo, knowledge, reports, robustness, scores, training
+from dqbench.cli import data, demo, experiments, knowledge, reports, robustness, scores, training
 from dqbench.console import notice
 from dqbench.errors import AdapterError, UserError
 
@@ -25,6 +25,7 @@ app.command()(reports.report)
 app.command()(scores.ask)
 app.command()(scores.check)
 app.command()(training.train)
+app.command()(experiments.run)
 app.command()(training.models)
 app.add_typer(data.app, name="data")
 app.add_typer(knowledge.app, name="knowledge")

@@ -28,6 +28,7 @@ NoTrain = Annotated[bool, Option("--no-train", help="Refuse to train a model tha
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[str, Option(help="auto, fp32, bf16 or fp16.")]
 Seed = Annotated[int, Option(help="The random seed.")]
+Yes = Annotated[bool, Option("--yes", help="Run the paper preset on a CPU without asking.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

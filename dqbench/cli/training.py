@@ -1,7 +1,6 @@
 """train and models."""
 
 import shlex
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +11,7 @@ from dqbench import plugins
 from dqbench.adapters import lookup
 from dqbench.adapters.cached import cached_checkpoints
 from dqbench.cli import options as o
-from dqbench.cli.output import emit, quiet_stdout
-from dqbench.console import notice
+from dqbench.cli.output import confirmation, emit, quiet_stdout
 from dqbench.data.catalog import has_splits
 from dqbench.reports.display import say, stdout
 from dqbench.reports.models import checkpoint_summary, model_listing
@@ -26,6 +24,7 @@ def train(
     seed: o.Seed = 0,
     settings: o.Set = None,
     knowledge: o.Knowledge = None,
+    augment: Annotated[str | None, typer.Option(help="distractor: add attacked copies of questions.")] = None,
     dev: Annotated[Path | None, typer.Option(help="A dev file. Default: a tenth of your training file.")] = None,
     abstain: o.Abstain = False,
     device: o.Device = "auto",
@@ -33,16 +32,10 @@ def train(
     data_dir: o.DataDir = None,
     out: Annotated[Path | None, typer.Option(help="The checkpoint's folder. Default: in the cache.")] = None,
     overwrite: o.Overwrite = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Run the paper preset on a CPU without asking.")] = False,
+    yes: o.Yes = False,
     as_json: o.Json = False,
 ) -> None:
     """Train a reference model. The same command resumes an interrupted training."""
-
-    def confirm(message: str) -> bool:
-        if yes or sys.stdin.isatty():
-            notice(message)
-        return yes or (sys.stdin.isatty() and typer.confirm("Go on?", err=True))
-
     with quiet_stdout():
         checkpoint = dqbench.train(
             model,
@@ -51,6 +44,7 @@ def train(
             seed=seed,
             options=o.parse_settings(settings),
             knowledge=knowledge,
+            augment=augment,
             dev=dev,
             abstain=abstain,
             device=device,
@@ -58,7 +52,7 @@ def train(
             data_dir=data_dir,
             out=out,
             overwrite=overwrite,
-            confirm=confirm,
+            confirm=confirmation(yes),
         )
 
     def display() -> None:

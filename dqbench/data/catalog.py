@@ -46,7 +46,7 @@ def load_dataset(
         name = name.lower()
         if abstain and name == "friendsqa":
             raise UserError("FriendsQA has no unanswerable questions. Leave out --abstain.")
-        return _built_in(name, choose(f"split of {name}:", split, SPLITS[name]), data_dir)
+        return _built_in(name, split_named(name, split), data_dir)
     if name.startswith("hf:"):
         return _build(name, split, hub.read_rows(name[3:], split), name, abstain)
     path = Path(name).expanduser()
@@ -60,6 +60,11 @@ def load_dataset(
     source = released.get(path.name.removesuffix(".gz"))
     note = _EDITED if source and is_edited(path, source) else ""
     return _build(name, "file", read_json(path), name, abstain, note)
+
+
+def split_named(name: str, split: str) -> str:
+    """A named data set's split, however it was typed."""
+    return choose(f"split of {name}:", _ALIASES.get(split.lower(), split.lower()), SPLITS[name])
 
 
 def has_splits(name: str) -> bool:

@@ -1,7 +1,7 @@
 """`limn`: the Logical Inference Memory Network (Zhou et al., 2025). Equation numbers are the paper's."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from torch import Tensor, nn
 
@@ -72,7 +72,7 @@ class GraphReasoner(nn.Module):
 class PassageReader(Architecture):
     """The part of LIMN that is pretrained on plain passages. `Limn` carries all its weights over."""
 
-    Options = LimnOptions
+    Options: ClassVar[type[Any]] = LimnOptions
 
     def __init__(self, backbone: Any, options: LimnOptions, settings: Settings) -> None:
         super().__init__(backbone, options, settings)

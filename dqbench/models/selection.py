@@ -46,7 +46,8 @@ def load_reference(name: str, request: ModelRequest) -> CheckpointReader:
 def _cached_or_trained(name: str, request: ModelRequest, which: dict[str, Any], wanted: dict[str, Any]) -> Checkpoint:
     # A file that is being scored is never trained on.
     dataset = request.dataset if request.dataset in SPLITS else "friendsqa"
-    ablations = {field.name for field in fields(plugins.imported(REFERENCE[name]).Options)} - {*wanted, "backend"}
+    ablations = {field.name for field in fields(plugins.imported(REFERENCE[name]).Options)} | {"augment"}
+    ablations -= {*wanted, "backend"}
     found = [
         (path, record)
         for path, record in cached_checkpoints(name)

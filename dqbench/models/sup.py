@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from dqbench.models.base import Architecture, Output
 from dqbench.models.blocks.fusion import Fuse
@@ -47,7 +47,7 @@ class Sup(Architecture):
     def forward(self, batch: Batch) -> Output:
         states = self.encoder(batch)
         speaker_aware, speaker_loss = self.speaker(states, batch)
-        fused = self.fuse(states[-1], speaker_aware)
+        fused = self.fuse(self.context(states[-1], batch), speaker_aware)
         question = masked_mean(fused, batch.question)
         key = self.key(fused, question, batch)
         spans = self.head(fused, question, batch, key.prior(batch))
@@ -55,3 +55,7 @@ class Sup(Architecture):
         no_answer, answerable_loss = self.answerability((attention[:, None] @ fused)[:, 0], spans, batch)
         losses = {"span": spans.loss, "answerable": answerable_loss, "utterance": key.loss, "speaker": speaker_loss}
         return Output(spans.scores, no_answer, losses)
+
+    def context(self, hidden: Tensor, batch: Batch) -> Tensor:
+        """What is fused with the speaker branch. `sup-biden` adds to it."""
+        return hidden

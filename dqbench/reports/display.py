@@ -3,6 +3,7 @@
 from rich.console import Console
 
 from dqbench.reports.differences import attack_tables, comparison_tables
+from dqbench.reports.experiment import ExperimentResult, experiment_tables
 from dqbench.reports.terminal import run_tables
 from dqbench.reports.widgets import plain
 from dqbench.runs.comparison import Comparison
@@ -20,7 +21,7 @@ def say(*lines: str) -> None:
         stdout().print(plain(line), soft_wrap=True)
 
 
-def show(result: Run | Comparison | AttackResult) -> None:
+def show(result: Run | Comparison | AttackResult | ExperimentResult) -> None:
     """Print the tables that the command line prints for this result."""
     if isinstance(result, Run):
         stdout().print(run_tables(result))
@@ -28,6 +29,9 @@ def show(result: Run | Comparison | AttackResult) -> None:
     elif isinstance(result, Comparison):
         say(result.signature)
         stdout().print(comparison_tables(result))
+    elif isinstance(result, ExperimentResult):
+        stdout().print(experiment_tables(result))
+        say(*(f"Wrote {path}" for path in result.reports))
     else:
         stdout().print(attack_tables(result))
         labels = {"signature": "", "run": "Saved in ", "export": "Exported to "}

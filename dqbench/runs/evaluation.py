@@ -79,6 +79,7 @@ def run_model(
 ) -> Run:
     """Ask what is neither saved in `out` nor `known`. If stopped, advise `--out resume_with`, or the run's folder."""
     about = {"name": model.name, "options": dict(model.options), "details": model.details}
+    about |= {"label": model.label} if model.label else {}
     with writing(out, describe(about | {"identity": model.identity}, data, protocol), data, overwrite) as writer:
         if writer.finished:
             notice(f"{writer.folder} already holds this run. Pass --overwrite to ask the model again.")

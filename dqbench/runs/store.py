@@ -68,6 +68,8 @@ class Run(Displayed):
         model = self.record["model"]
         options = {**model["options"], **model["details"].get("changed", {})}
         parts = [preset] if (preset := model["details"].get("preset")) else []
+        if model.get("label"):
+            return f"{model['label']} ({preset})" if preset else str(model["label"])
         parts += [f"{key}={value}" for key, value in options.items() if key not in ("seed", "preset")]
         if knowledge := self.record["data"].get("knowledge"):
             parts.append(f"knowledge: {' + '.join(knowledge)}")

@@ -12,6 +12,7 @@ from dqbench.runs.store import Run
 from dqbench.scoring.statistics import Floats
 
 _ATTACK_SEED = re.compile(r",?seed=(\d+)")
+_DISTRACTOR_DEFAULTS = re.compile(r"style=|,(?:types=who\+what|position=random|count=1)(?=[,)])")
 # What an adapter reports that may vary between the seeds of one system.
 _INCIDENTAL = ("seed", "hardware", "trained_on", "training")
 
@@ -56,7 +57,9 @@ def group_systems(runs: Sequence[Run]) -> list[System]:
 
 
 def unseeded(attack: str) -> str:
-    return _ATTACK_SEED.sub("", attack)
+    """An attack's label without its seed, or the distractor's defaults."""
+    short = _ATTACK_SEED.sub("", attack).removesuffix("()")
+    return _DISTRACTOR_DEFAULTS.sub("", short) if "distractor(" in short else short
 
 
 def require_comparable(runs: Sequence[Run]) -> None:
@@ -94,6 +97,7 @@ def _recipe(run: Run) -> Any:
     model, data = run.record["model"], run.record["data"]
     return (
         model["name"],
+        model.get("label"),
         {key: value for key, value in model["options"].items() if key != "seed"},
         {key: value for key, value in model["details"].items() if key not in _INCIDENTAL},
         model["details"].get("training", {}).get("dataset"),

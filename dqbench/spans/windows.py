@@ -92,14 +92,16 @@ class Featuriser:
         return [self.window(question, tokens, span) for span in cut(tokens.bounds.tolist(), room)]
 
     def around(
-        self, question: list[int], tokens: Tokens, gold: range, length: int, rng: random.Random
+        self, question: list[int], tokens: Tokens, gold: range, length: int, rng: random.Random, also: range = range(0)
     ) -> Window | None:
-        """For training only: a random window that holds `gold`. None if the answer is too long for one."""
+        """For training only: a random window that holds `gold`, and `also` if both fit. None if `gold` cannot."""
         question, room = self._room(question, length)
         bounds = tokens.bounds.tolist()
         if len(gold) > room or not bounds[-1]:
             return None
         anchor = gold or range(token := rng.randrange(bounds[-1]), token + 1)
+        if also and len(both := range(min(anchor.start, also.start), max(anchor.stop, also.stop))) <= room:
+            anchor = both
         start = rng.randint(anchor.stop - room, anchor.start)
         start = max(0, min(start, bounds[-1] - room))
         # Begin with a whole utterance where one begins before the answer; end likewise.

@@ -1,10 +1,11 @@
 """Attention under a mask, a transformer layer, and DUMA."""
 
+import torch
 from torch import Tensor, nn
 
 from dqbench.models.blocks.fusion import Fuse, faint
 from dqbench.models.blocks.pooling import masked_mean
-from dqbench.spans.attention import attend
+from dqbench.spans.attention import Bias, attend
 
 
 class Attention(nn.Module):
@@ -21,16 +22,30 @@ class Attention(nn.Module):
         projected: Tensor = self.inputs(states).unflatten(-1, (3, self.heads, -1))
         return projected.permute(2, 0, 3, 1, 4)
 
-    def attend(self, projected: Tensor, allowed: Tensor) -> Tensor:
+    def attend(self, projected: Tensor, allowed: Tensor, bias: Bias | None = None) -> Tensor:
         """`allowed` [B, 1 or T, T] marks the keys of each query. A query with none gets zeros."""
         query, key, value = projected
         empty = ~allowed.any(-1, keepdim=True)[:, None]
         dropout = self.dropout if self.training else 0.0
-        heads = attend(query, key, value, allowed[:, None] | empty, dropout)
+        heads = attend(query, key, value, allowed[:, None] | empty, dropout, bias)
         return heads.masked_fill(empty, 0).transpose(1, 2).flatten(2)
 
-    def forward(self, states: Tensor, allowed: Tensor) -> Tensor:
-        result: Tensor = self.output(self.attend(self.project(states), allowed))
+    def forward(self, states: Tensor, allowed: Tensor, bias: Bias | None = None) -> Tensor:
+        result: Tensor = self.output(self.attend(self.project(states), allowed, bias))
+        return result
+
+
+class PairBias(nn.Module):
+    """Adds (qᵀWk + b) / √d to the scores of marked pairs. It starts at zero, so that pretraining is kept."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(heads, width // heads, width // heads))
+        self.bias = nn.Parameter(torch.zeros(heads))
+
+    def forward(self, marked: Tensor, query: Tensor, key: Tensor) -> Tensor:
+        scores = query @ self.weight @ key.mT + self.bias.to(query.dtype)[:, None, None]
+        result: Tensor = scores * marked[:, None] * query.shape[-1] ** -0.5
         return result
 
 
@@ -47,8 +62,8 @@ class Layer(nn.Module):
             faint(self.attention.output)
             faint(last)
 
-    def forward(self, states: Tensor, allowed: Tensor) -> Tensor:
-        states = states + self.dropout(self.attention(self.attention_norm(states), allowed))
+    def forward(self, states: Tensor, allowed: Tensor, bias: Bias | None = None) -> Tensor:
+        states = states + self.dropout(self.attention(self.attention_norm(states), allowed, bias))
         result: Tensor = states + self.dropout(self.feed_forward(states))
         return result
 

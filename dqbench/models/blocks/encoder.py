@@ -1,11 +1,14 @@
 """The pretrained backbone, run layer by layer so that its lower states can be read."""
 
 import copy
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 from torch import Tensor, nn
 
 from dqbench.errors import UserError
+from dqbench.spans.attention import Bias
 from dqbench.spans.batches import Batch
 
 
@@ -22,17 +25,17 @@ class Encoder(nn.Module):
         self.projection = getattr(body, "embeddings_project", nn.Identity())  # small ELECTRAs have one
         self.layers = body.transformer.layer if self.distilled else body.encoder.layer
 
-    def forward(self, batch: Batch, added: Tensor | None = None) -> list[Tensor]:
+    def forward(self, batch: Batch, added: Tensor | None = None, biases: Sequence[Bias] = ()) -> list[Tensor]:
         """The states [B, T, D] that enter each layer, and last those that leave the top one.
 
-        `added` is added to the word embeddings.
+        `added` is added to the word embeddings, and `biases` to each layer's attention scores.
         """
         segments = {} if self.distilled else {"token_type_ids": batch.token_type_ids}
         words = self.embeddings.word_embeddings(batch.input_ids)
         embedded = self.embeddings(input_ids=None, inputs_embeds=words if added is None else words + added, **segments)
         states = [self.projection(embedded)]
-        for layer in self.layers:
-            states.append(layer(states[-1], batch.real[:, None, None]))
+        for layer, bias in zip_longest(self.layers, biases):
+            states.append(layer(states[-1], batch.real[:, None, None], pair_bias=bias))
         return states
 
     def copy_top(self, count: int) -> nn.ModuleList:

@@ -1,4 +1,4 @@
-"""Match and Fuse, the two ways in which these models combine a pair of vectors."""
+"""Match, Fuse and Gate: the ways in which these models combine vectors."""
 
 import torch
 from torch import Tensor, nn
@@ -29,4 +29,18 @@ class Fuse(nn.Module):
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         fused = self.linear(match(a, b)).tanh()
         result: Tensor = a + fused if self.residual else fused
+        return result
+
+
+class Gate(nn.Module):
+    """Logits for mixing channels, from how each differs from the states that it was computed from."""
+
+    def __init__(self, width: int, *, channels: int, outputs: int) -> None:
+        super().__init__()
+        self.features = nn.ModuleList(nn.Linear(4 * width, width) for _ in range(channels))
+        self.logits = nn.Linear(channels * width, outputs)
+
+    def forward(self, states: Tensor, channels: list[Tensor]) -> Tensor:
+        features = [layer(match(states, c)).relu() for layer, c in zip(self.features, channels, strict=True)]
+        result: Tensor = self.logits(torch.cat(features, -1))
         return result

@@ -91,6 +91,21 @@ class Answerability(nn.Module):
         return logit, F.binary_cross_entropy_with_logits(logit, (batch.gold[:, 0] < 0).float())
 
 
+class StreamsHead(nn.Module):
+    """A linear head over the encoder's states and further streams, concatenated. The first part is `layer`."""
+
+    def __init__(self, layer: nn.Linear, *, streams: int, residual: bool) -> None:
+        super().__init__()
+        added = nn.Linear(streams * layer.in_features, 2)
+        self.layer, self.added = layer, faint(added) if residual else added
+        self.answerability = Answerability((1 + streams) * layer.in_features, residual=residual)
+
+    def forward(self, hidden: Tensor, streams: list[Tensor], batch: Batch) -> tuple[Spans, Tensor, Tensor | None]:
+        """The spans, and the logit of "no answer" with its loss."""
+        spans = independent_spans(self.layer(hidden) + self.added(torch.cat(streams, -1)), batch)
+        return spans, *self.answerability(torch.cat([part[:, 0] for part in (hidden, *streams)], -1), spans, batch)
+
+
 @dataclass(frozen=True)
 class KeyUtterance:
     log_weights: Tensor  # [B, U]

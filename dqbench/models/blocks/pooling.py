@@ -31,6 +31,11 @@ def to_tokens(values: Tensor, batch: Batch) -> Tensor:
     return values.gather(1, index.clamp(min=0).expand(-1, -1, values.shape[2])) * (index >= 0)
 
 
+def to_token_pairs(pairs: Tensor, batch: Batch) -> Tensor:
+    """A mask over utterances [B, U, U] to one over tokens [B, T, T], false outside the dialogue."""
+    return to_tokens(to_tokens(pairs, batch).mT, batch).mT
+
+
 def same_speaker(batch: Batch) -> Tensor:
     """[B, U, U]: do the two utterances have the same speaker? Stage directions have none."""
     return (batch.speaker[:, :, None] == batch.speaker[:, None]) & (batch.speaker >= 0)[:, None]

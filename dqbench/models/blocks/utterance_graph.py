@@ -19,14 +19,17 @@ def turn_edges(batch: Batch) -> Tensor:
 
 
 class DenseRgcn(nn.Module):
-    """h'_i = ReLU(Σ_r mean over the neighbours j by r of W_r h_j)."""
+    """h'_i = ReLU(Σ_r mean over the neighbours j by r of W_r h_j). With `gated`, h_j is scaled by σ(g_r · h_j)."""
 
-    def __init__(self, width: int, edge_types: int) -> None:
+    def __init__(self, width: int, edge_types: int, *, gated: bool = False) -> None:
         super().__init__()
         self.linear = nn.Linear(edge_types * width, width)
+        self.gates = nn.Linear(width, edge_types) if gated else None
 
     def forward(self, nodes: Tensor, edges: Tensor) -> Tensor:
         """Nodes [B, N, D] and edges [B, types, N, N]."""
         weights = (edges / edges.sum(-1, keepdim=True).clamp(min=1)).to(nodes.dtype)
+        if self.gates is not None:
+            weights = weights * self.gates(nodes).sigmoid().mT[:, :, None]
         result: Tensor = self.linear((weights @ nodes[:, None]).transpose(1, 2).flatten(2))
         return result.relu()

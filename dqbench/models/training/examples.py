@@ -40,11 +40,14 @@ def training_windows(
             ranked.append((rank + 0.5 * bool(example.paraphrase_of) + 0.5 * rng.random(), example, answer))
     chosen = sorted(ranked, key=lambda item: item[0])[: most or None]
     windows = []
-    for (_, _, answer), (question, tokens) in zip(
+    for (_, example, answer), (question, tokens) in zip(
         chosen, featuriser.prepare([e.query for _, e, _ in chosen]), strict=True
     ):
         gold = tokens.of_answer(answer) if answer else range(0)
-        if (gold or not answer) and (window := featuriser.around(question, tokens, gold, length, rng)):
+        # A distractor teaches nothing from outside the window.
+        added = [int(edge) for index in example.inserted for edge in tokens.bounds[index : index + 2]]
+        also = range(min(added), max(added)) if added else range(0)
+        if (gold or not answer) and (window := featuriser.around(question, tokens, gold, length, rng, also)):
             windows.append(window)
     if not windows:
         raise UserError("No training answer fits in a window. Raise --set train_window, or check the data.")

@@ -26,6 +26,7 @@ from dqbench.models.backbones import load_backbone, load_featuriser, reader_trai
 from dqbench.models.base import Architecture
 from dqbench.models.checkpoint import Checkpoint
 from dqbench.models.trained import TrainedReader, snapshot
+from dqbench.models.training.augmentation import with_distractors
 from dqbench.models.training.estimate import training_seconds
 from dqbench.models.training.examples import count_steps, training_windows
 from dqbench.models.training.loop import Task, fit
@@ -49,6 +50,7 @@ def train(
     seed: int = 0,
     options: Mapping[str, Any] | None = None,
     knowledge: Request = None,
+    augment: str | None = None,
     dev: PathLike | None = None,
     abstain: bool = False,
     device: str = "auto",
@@ -62,18 +64,22 @@ def train(
 
     The same call resumes an interrupted training, and returns a finished one at once. `dev` is a dev file for
     a training file; without it, a tenth of the dialogues is held out. The `paper` preset runs on a CPU only if
-    `confirm(message)` agrees.
+    `confirm(message)` agrees. `augment="distractor"` adds attacked copies of the training questions.
     """
     model = choose("model to train", model, REFERENCE)
     data, dev_data = _splits(dataset, dev, abstain, data_dir)
     architecture = plugins.imported(REFERENCE[model])
-    recipe = make_recipe(model, architecture, preset, data.name, seed, options or {})
+    options = {**(options or {}), **({"augment": augment} if augment else {})}
+    recipe = make_recipe(model, architecture, preset, data.name, seed, options)
     runtime = choose_runtime(device, precision)
     default = "predicted" if architecture.reads_knowledge(recipe.options) else None
     choice = KnowledgeChoice.of(knowledge, data, default, data_dir)
     if default and recipe.preset != "quick" and data.name != "demo":
         ensure_predictors(choice.files if data.name == "friendsqa" else (), data_dir)
-    data, dev_data = (choice.attach(split, lenient=True) for split in (data, dev_data))
+    data, dev_data = choice.given(data, lenient=True), choice.attach(dev_data, lenient=True)
+    if recipe.settings.augment == "distractor":
+        data = with_distractors(data, seed, recipe.settings.train_window or recipe.settings.window or 512)
+    data = choice.predicted(data)
     contents = [data.content_fingerprint, dev_data.content_fingerprint]
     folder = Path(out).expanduser().absolute() if out else _cache_folder(recipe, data, contents)
     with claimed(folder):

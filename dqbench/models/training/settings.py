@@ -25,6 +25,7 @@ class Settings:
     window: Amount = 0
     train_window: Amount = 0
     strategy: Literal["shortest", "longest", "multiple"] = "multiple"
+    augment: Literal["none", "distractor"] = "none"
     steps: Amount = 0
     epochs: Number = 3
     batch_size: Count = 8

@@ -37,7 +37,7 @@ def gold_knowledge(data: Dataset, data_dir: PathLike | None) -> dict[str, Knowle
 
 
 def coverage(dialogues: list[Dialogue]) -> dict[str, Any]:
-    counts = {}
+    counts: dict[str, int] = {}
     for kind in ("mentions", "relations", "links"):
         sizes = [len(getattr(dialogue.knowledge, kind)) for dialogue in dialogues]
         counts |= {f"dialogues_with_{kind}": sum(map(bool, sizes)), kind: sum(sizes)}

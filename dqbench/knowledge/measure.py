@@ -22,7 +22,9 @@ def measure_predictors(*, data_dir: PathLike | None = None) -> dict[str, Any]:
     """B³ within scenes, over mentions of one person; micro-F1 over triples. Each with and without gold arguments."""
     predictors = Predictors.load()
     scenes = gold_mentions(load_dataset("friendsqa", "dev", data_dir=data_dir), data_dir)
-    gold, given, found = {}, {}, {}
+    gold: dict[Any, Any] = {}
+    given: dict[Any, Any] = {}
+    found: dict[Any, Any] = {}
     for scene in scenes:
         chains, words = single_mentions(scene), read_words(scene)
         marked = [word for word in words if (word.utterance, word.end) in chains]

@@ -39,7 +39,7 @@ def read_words(dialogue: Dialogue) -> list[Word]:
         if match[0].istitle() and len(match[0]) > 2 and match[0].lower() not in _TITLES | _EXCLAMATIONS
         if not ("." + match.string[max(0, match.start() - 3) : match.start()]).rstrip().endswith(_OPENERS)
     } - {match[0].title() for row in matches for match in row if match[0].islower()}
-    words = []
+    words: list[Word] = []
     for index, row in enumerate(matches):
         speakers = tuple(name for name in dialogue.utterances[index].speakers if name not in NOT_PEOPLE)
         named = {match.start(): _speaker_named(match[0], forms) for match in row}

@@ -36,4 +36,5 @@ class SupBiden(Sup):
         channels = [layer(hidden, mask) for layer, mask in zip(self.channels, masks, strict=True)]
         empty = ~torch.stack([mask.any(-1) for mask in masks], -1)
         weights = self.gate(hidden, channels).masked_fill(empty, MASKED).softmax(-1)  # [B, T, 3]
-        return (torch.stack(channels, -1) * weights[:, :, None]).sum(-1)
+        mixture: Tensor = (torch.stack(channels, -1) * weights[:, :, None]).sum(-1)
+        return mixture

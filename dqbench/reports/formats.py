@@ -138,7 +138,7 @@ def _latex_text(text: str) -> str:
     """What pdflatex has no glyph for is spelled as its code point."""
 
     def character(char: str) -> str:
-        base, *accents = unicodedata.normalize("NFD", char)
+        base, *accents = list(unicodedata.normalize("NFD", char))
         if char in _LATEX or char.isascii():
             return _LATEX.get(char, char)
         if base.isascii() and base.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:

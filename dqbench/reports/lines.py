@@ -71,7 +71,7 @@ def _measured(benchmark: Benchmark, system: System) -> Iterator[Line]:
     first = system.runs[0]
 
     def line(table: str, parts: Sequence[Mapping[str, Any]], **more: Any) -> Line:
-        shared = {"notes": _footnotes(first), "about": _about(system), "signature": first.signature}
+        shared: dict[str, Any] = {"notes": _footnotes(first), "about": _about(system), "signature": first.signature}
         scores = {metric: _over_seeds([part[metric] for part in parts]) for metric in METRICS}
         return Line(table, benchmark.title, system.name, scores, seeds=len(parts), **shared | more)
 

@@ -103,7 +103,8 @@ class StreamsHead(nn.Module):
     def forward(self, hidden: Tensor, streams: list[Tensor], batch: Batch) -> tuple[Spans, Tensor, Tensor | None]:
         """The spans, and the logit of "no answer" with its loss."""
         spans = independent_spans(self.layer(hidden) + self.added(torch.cat(streams, -1)), batch)
-        return spans, *self.answerability(torch.cat([part[:, 0] for part in (hidden, *streams)], -1), spans, batch)
+        logit, loss = self.answerability(torch.cat([part[:, 0] for part in (hidden, *streams)], -1), spans, batch)
+        return spans, logit, loss
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -119,7 +120,10 @@ def _latex_table(table: Table) -> Iterator[str]:
     headings, rules, last = [""] * len(table.stubs), "", len(table.stubs)
     for heading, columns in groupby(table.columns, lambda column: column[0]):
         width = len(list(columns))
-        headings.append(rf"\multicolumn{{{width}}}{{c}}{{{label(heading)}}}")
+        # A heading wider than its columns would push them apart.
+        folded = r"\\".join(map(_latex_text, textwrap.wrap(heading.text, max(14, 6 * width)))) + mark(heading.marks)
+        folded = rf"\shortstack{{{folded}}}" if r"\\" in folded else folded
+        headings.append(rf"\multicolumn{{{width}}}{{c}}{{{folded}}}")
         rules, last = rules + rf"\cmidrule(lr){{{last + 1}-{last + width}}}", last + width
     yield from (" & ".join(headings) + r" \\", rules)
     yield " & ".join(map(_latex_text, table.stubs + [subheading for _, subheading in table.columns])) + r" \\"

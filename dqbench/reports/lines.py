@@ -1,6 +1,7 @@
 """Every figure of a report, as flat lines. Each format lays these out, and computes nothing."""
 
 import csv
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -11,7 +12,6 @@ import numpy as np
 
 from dqbench.reports.study import Attack, Benchmark
 from dqbench.runs.comparison import compare
-from dqbench.runs.store import Run
 from dqbench.runs.systems import System
 from dqbench.scoring import METRICS, slices, statistics
 
@@ -71,7 +71,11 @@ def _measured(benchmark: Benchmark, system: System) -> Iterator[Line]:
     first = system.runs[0]
 
     def line(table: str, parts: Sequence[Mapping[str, Any]], **more: Any) -> Line:
-        shared: dict[str, Any] = {"notes": _footnotes(first), "about": _about(system), "signature": first.signature}
+        shared: dict[str, Any] = {
+            "notes": _footnotes(system, benchmark.title),
+            "about": _about(system),
+            "signature": first.signature,
+        }
         scores = {metric: _over_seeds([part[metric] for part in parts]) for metric in METRICS}
         return Line(table, benchmark.title, system.name, scores, seeds=len(parts), **shared | more)
 
@@ -152,8 +156,8 @@ def _test_against_first(benchmark: Benchmark, lines: Sequence[Line]) -> None:
                 score.p, score.difference = entry["p_adjusted"], entry["difference"]
 
 
-def _footnotes(run: Run) -> tuple[str, ...]:
-    details, data = run.record["model"]["details"], run.record["data"]
+def _footnotes(system: System, title: str) -> tuple[str, ...]:
+    details, data = system.runs[0].record["model"]["details"], system.runs[0].record["data"]
     notes = []
     if "gold" in (data.get("knowledge") or ()):
         notes.append("Reads gold knowledge at test time.")
@@ -161,10 +165,10 @@ def _footnotes(run: Run) -> tuple[str, ...]:
         notes.append("Trained with gold knowledge.")
     if extra := details.get("extra_training_data"):
         notes.append(f"Extra training data: {', '.join(map(str, extra)) if isinstance(extra, list) else extra}.")
-    if problems := run.results["problems"]:
-        notes.append(f"Scored as wrong: {', '.join(f'{n:,} {what}' for what, n in problems.items())}.")
+    if problems := sum((Counter(run.results["problems"]) for run in system.runs), Counter[str]()):
+        notes.append(f"Scored as wrong on {title}: {', '.join(f'{n:,} {what}' for what, n in problems.items())}.")
     if data["name"] == "demo":
-        notes.append("On the built-in, model-written sample: not a benchmark result.")
+        notes.append("The sample is model-written, so scores on it are not benchmark results.")
     return tuple(notes)
 
 

@@ -46,6 +46,8 @@ TALK = Dialogue(
         ('0: "sandwich"', "sandwich", 0),
         ('[0] "sandwich"\n\nRoss says that he wants none.', "sandwich", 0),
         ("'sandwich'", "sandwich", None),
+        ('"eth[0] down" (utterance 2)', "eth[0] down", 2),
+        ("sandwich (utterance 0).", "sandwich", 0),
         ("10:30", "10:30", None),
         ("[0] Ross Geller: I don't want", "I do n't want", 0),
         ('[1] He said "go home"', 'He said " go home', 1),

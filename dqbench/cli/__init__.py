@@ -1,5 +1,6 @@
 """The command line: each command parses, calls the library and prints."""
 
+import io
 import sys
 import traceback
 
@@ -32,6 +33,8 @@ app.add_typer(knowledge.app, name="knowledge")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot take every character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="dqbench")
     except UserError as error:

@@ -69,7 +69,10 @@ def read_json_values(path: Path) -> Iterator[tuple[int, Any]]:
             raise UserError(f"{path}: {key!r} is repeated in the object at line {line}. Keep one.")
         return fields
 
-    decoder = json.JSONDecoder(object_pairs_hook=unique)
+    # NaN is what pandas has for a missing value.
+    decoder = json.JSONDecoder(
+        object_pairs_hook=unique, parse_constant=lambda name: None if name == "NaN" else float(name)
+    )
     while content := _CONTENT.search(text, position):
         line += text.count("\n", counted, content.start())
         counted = content.start()

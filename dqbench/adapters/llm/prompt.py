@@ -10,9 +10,10 @@ from dqbench.dialogue import Dialogue, Example, Query
 from dqbench.errors import UserError, unknown, whole_number
 from dqbench.files import digest
 
+# Chosen on dev. Asked for the number first, a small model gives nothing else.
 TEMPLATE = """\
-Answer the question about the dialogue. Give the number of the utterance that holds the answer, then the \
-answer, copied from that utterance or from its speaker's name, in this form: [number] "answer"{abstain}
+Read the dialogue and answer the question. Extract the answer from the dialogue: a short quotation or a \
+speaker's name, then its utterance, as in: "the red van" (utterance 3){abstain}
 
 {examples}Dialogue:
 {dialogue}
@@ -61,7 +62,7 @@ def numbered(dialogue: Dialogue) -> str:
 
 
 def _solved(example: Example) -> str:
-    reply = next((f'[{answer.utterance}] "{answer.text}"' for answer in example.answers), "unanswerable")
+    reply = next((f'"{answer.text}" (utterance {answer.utterance})' for answer in example.answers), "unanswerable")
     return f"Dialogue:\n{numbered(example.dialogue)}\n\nQuestion: {example.question}\nAnswer: {reply}\n\n"
 
 

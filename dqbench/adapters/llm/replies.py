@@ -43,9 +43,10 @@ def _parse(reply: str, dialogue: Dialogue) -> Prediction:
     line = _answer_line(reply)
     if line is None:
         return unparsable
-    marked = _NUMBER.search(line)
+    inside = range(*quotation.span()) if (quotation := _QUOTED.search(line)) else range(0)
+    marked = next((found for found in _NUMBER.finditer(line) if found.start() not in inside), None)
     number = int(next(filter(None, marked.groups()))) if marked else None
-    rest = _NUMBER.sub(" ", line, count=1).strip(" \t:,–—")
+    rest = (f"{line[: marked.start()]} {line[marked.end() :]}" if marked else line).strip(" \t:,–—")
     quoted = _QUOTED.search(rest)
     if not marked and (says_no_answer(rest) or says_no_answer(re.split(r"[.:;(] ?|, (?=[a-z]+ )| - ", rest)[0])):
         # "None of them" may also be what someone said.

@@ -133,7 +133,11 @@ class ServerModel(Prompted):
         except openai.APIStatusError as error:
             if error.status_code in (400, 413, 422) and _OVER_CONTEXT.search(error.message):
                 return None
-            words = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
+            words = (
+                error.body.get("message", error.body.get("detail", error.body))
+                if isinstance(error.body, dict)
+                else error.body
+            )
             message = f"{place} answered {error.status_code}: {self._hidden(str(words)):.500}\n"
             message += _advice(error.status_code)
         except openai.APITimeoutError:

@@ -67,7 +67,7 @@ def our_seconds_per_step(recipe, windows, featuriser, runtime, steps, folder):
     model = Bert(load_backbone(recipe.settings), recipe.options, recipe.settings)
     model.freeze()
     task = Task("Timing", windows, partial(model.collate, featuriser=featuriser), steps)
-    return fit(model, task, recipe.settings, runtime, 0, Path(folder)).seconds_per_step
+    return fit(model, task, recipe.settings, runtime, 0, Path(tempfile.mkdtemp(dir=folder))).seconds_per_step
 
 
 def main():

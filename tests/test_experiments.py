@@ -95,7 +95,9 @@ def test_every_experiment_file_runs(path, tiny, monkeypatch, tmp_path_factory):
     monkeypatch.setenv("DQBENCH_CACHE", str(tmp_path_factory.getbasetemp() / "experiments"))
     options = tiny | {"steps": 1, "pretraining_steps": 1, "validations": 1, "train_window": 128}
     options |= {"pretraining": "auto"} if path.stem == "zhou-table6" else {}
-    result = dqbench.run_experiment(path, preset="quick", dataset="demo", seeds=[0], options=options, limit=6)
+    result = dqbench.run_experiment(
+        path, preset="quick", dataset="demo", seeds=[0], options=options, limit=6, precision="fp32"
+    )
     assert [outcome.error for outcome in result.outcomes] == [None] * len(result.experiment.cells)
     table = result.reports[1].read_text()
     assert all(f"{cell.label} (quick)" in table for cell in result.experiment.cells)

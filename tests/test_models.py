@@ -104,11 +104,12 @@ def spans(predictions):
 @every_variant
 def test_overfits_a_few_examples(backbones, name, options):
     rig = Rig(backbones["bert"], name, options)
-    optimizer = torch.optim.AdamW(rig.model.train().parameters(), 5e-3)
+    optimizer = torch.optim.AdamW(rig.model.train().parameters(), 5e-3, fused=True)
     for _ in range(12):
         for _ in range(10):
             optimizer.zero_grad()
             rig.loss().backward()
+            torch.nn.utils.clip_grad_norm_(rig.model.parameters(), 1)  # as the Trainer does
             optimizer.step()
         predictions = rig.reader().predict(rig.queries)
         exact = [score_row(e, p).scores["em"] for e, p in zip(rig.examples, predictions, strict=True)]

@@ -12,6 +12,7 @@ from dqbench.adapters.hf import HubReader
 from dqbench.spans.attention import attend
 from dqbench.spans.batches import by_token_budget, collate
 from dqbench.spans.decode import SpanScores, best_spans
+from dqbench.spans.packing import for_inference
 from dqbench.spans.reader import SpanReader
 from dqbench.spans.runtime import choose_runtime, memory_advice
 from dqbench.spans.windows import Featuriser, Layout, cut
@@ -152,3 +153,11 @@ def test_weights_changed_in_place_are_another_model(backbones, tmp_path):
 def test_running_out_of_memory_names_the_settings():
     with pytest.raises(UserError, match="Lower batch_size"), memory_advice("batch_size"):
         torch.empty(2**50)
+
+
+@torch.inference_mode()
+def test_packed_weights_give_the_same_product():
+    torch.manual_seed(0)
+    layer, states = torch.nn.Linear(256, 320).bfloat16(), torch.randn(7, 3, 256).bfloat16().transpose(0, 1)
+    expected = layer(states)
+    torch.testing.assert_close(for_inference(layer, choose_runtime("cpu", "bf16"))(states), expected, atol=0.02, rtol=0)

@@ -10,6 +10,7 @@ from dqbench.spans import pretrained
 from dqbench.spans.attention import implementation
 from dqbench.spans.batches import Batch
 from dqbench.spans.decode import MAX_ANSWER_TOKENS, SpanScores
+from dqbench.spans.packing import for_inference
 from dqbench.spans.reader import SpanReader
 from dqbench.spans.runtime import choose_runtime
 from dqbench.spans.windows import Featuriser, Layout
@@ -53,7 +54,7 @@ class HubReader(SpanReader):
             max_answer_tokens=max_answer_tokens,
             batch_tokens=batch_tokens,
         )
-        self.name, self.model = name, model.to(runtime.device).eval()
+        self.name, self.model = name, for_inference(model, runtime)
         self.details = {"backbone": name, "precision": runtime.precision, "hardware": runtime.hardware}
 
     @cached_property

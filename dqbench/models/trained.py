@@ -12,6 +12,7 @@ from dqbench.models.base import Architecture
 from dqbench.models.checkpoint import Checkpoint
 from dqbench.spans.batches import Batch
 from dqbench.spans.decode import SpanScores
+from dqbench.spans.packing import for_inference
 from dqbench.spans.reader import SpanReader
 from dqbench.spans.runtime import Runtime
 from dqbench.spans.windows import Featuriser, Window
@@ -25,7 +26,7 @@ class TrainedReader(SpanReader):
         self, model: Architecture, featuriser: Featuriser, runtime: Runtime, threshold: float = NEVER, **decoding: Any
     ) -> None:
         super().__init__(featuriser, runtime, threshold=threshold, **decoding)
-        self.model = model.to(runtime.device, runtime.dtype).eval()
+        self.model = for_inference(model, runtime)
         self.counts, self.reads_knowledge = model.counts, model.reads_knowledge(model.options)
 
     def collate(self, windows: Sequence[Window]) -> Batch:

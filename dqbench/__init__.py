@@ -7,6 +7,7 @@ from dqbench.adapters import Adapter
 from dqbench.data import Dataset, load_dataset
 from dqbench.dialogue import Answer, Dialogue, Example, Knowledge, Prediction, Query, Utterance
 from dqbench.errors import AdapterError, UserError
+from dqbench.processes import all_processes
 from dqbench.reports.display import show
 from dqbench.reports.experiment import ExperimentResult, run_experiment
 from dqbench.reports.report import report
@@ -37,6 +38,7 @@ __all__ = [
     "Run",
     "UserError",
     "Utterance",
+    "all_processes",
     "ask",
     "attack",
     "audit",

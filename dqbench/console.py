@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
+from dqbench import processes
+
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -20,7 +22,9 @@ def printable(text: str) -> str:
 
 
 def notice(message: str, style: str | None = None) -> None:
-    stderr.print(printable(message), style=style, soft_wrap=True)
+    """Of several processes, the first speaks for all."""
+    if not processes.rank():
+        stderr.print(printable(message), style=style, soft_wrap=True)
 
 
 def warn(message: str) -> None:
@@ -37,7 +41,7 @@ def duration(seconds: float) -> str:
 @contextmanager
 def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
     """Show a bar with an estimate, or in a log file a line now and then. Yields `update(done, detail)`."""
-    live = stderr.is_terminal or stderr.is_jupyter
+    live = (stderr.is_terminal or stderr.is_jupyter) and not processes.rank()
     bar = bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(bar_width=None),

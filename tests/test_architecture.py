@@ -4,6 +4,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "dqbench"
 LAYERS = [
     {"dialogue", "errors"},
+    {"processes"},
     {"console", "files", "text"},
     {"plugins"},
     {"data", "scoring", "spans"},

@@ -6,6 +6,7 @@ import traceback
 
 import typer
 
+from dqbench import processes
 from dqbench.cli import data, demo, experiments, knowledge, reports, robustness, scores, training
 from dqbench.console import notice
 from dqbench.errors import AdapterError, UserError
@@ -30,6 +31,14 @@ app.command()(experiments.run)
 app.command()(training.models)
 app.add_typer(data.app, name="data")
 app.add_typer(knowledge.app, name="knowledge")
+
+
+@app.callback()
+def _join(context: typer.Context) -> None:
+    if processes.launched() > 1:
+        if context.invoked_subcommand not in ("eval", "attack", "train"):
+            raise UserError("Only eval, attack and train run in several processes. Run this without the launcher.")
+        context.with_resource(processes.all_processes())
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import typer
 
+from dqbench import processes
 from dqbench.console import notice
 
 
@@ -17,6 +18,8 @@ def quiet_stdout() -> AbstractContextManager[Any]:
 
 
 def emit(as_json: bool, value: Any, display: Callable[[], None]) -> None:
+    if processes.rank():
+        return
     if as_json:
         print(json.dumps(value, allow_nan=False, default=str))
     else:

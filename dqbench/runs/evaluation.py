@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from dqbench import processes
 from dqbench.adapters import Model, ModelRequest, load_model
 from dqbench.console import notice, progress, warn
 from dqbench.data import Dataset, load_dataset
@@ -18,6 +19,7 @@ from dqbench.runs.store import Run, RunWriter, describe, writing
 from dqbench.scoring import PROTOCOLS, Row, score_row
 
 # Questions per call of predict(). The first call is small, so that a fault or an estimate comes soon.
+# The largest is shared among the processes, since it is what a kill can lose.
 _FIRST_CALL, _LARGEST_CALL = 16, 256
 
 
@@ -97,8 +99,9 @@ def run_model(
 
 
 def _ask(model: Model, data: Dataset, protocol: str, writer: RunWriter) -> None:
-    pending = [example for example in data.examples if example.id not in writer.saved]
-    with progress("Answering", len(data), len(writer.saved)) as update:
+    pending = processes.own_share([example for example in data.examples if example.id not in writer.saved])
+    label = "Answering" if processes.count() == 1 else f"Answering (process 1 of {processes.count()})"
+    with progress(label, len(writer.saved) + len(pending), len(writer.saved)) as update:
         if model.streams:
 
             def deliver(index: int, prediction: Prediction) -> None:
@@ -121,14 +124,15 @@ def _ask(model: Model, data: Dataset, protocol: str, writer: RunWriter) -> None:
 def _calls(examples: Sequence[Example]) -> Iterator[list[Example]]:
     """Growing batches that keep a dialogue's questions together where they fit."""
     chunk: list[Example] = []
-    size = _FIRST_CALL
+    largest = max(1, _LARGEST_CALL // processes.count())
+    size = min(_FIRST_CALL, largest)
     for _, group in groupby(examples, lambda example: example.dialogue.id):
         questions = list(group)
-        for start in range(0, len(questions), _LARGEST_CALL):
-            part = questions[start : start + _LARGEST_CALL]
+        for start in range(0, len(questions), largest):
+            part = questions[start : start + largest]
             if chunk and len(chunk) + len(part) > size:
                 yield chunk
-                chunk, size = [], min(2 * size, _LARGEST_CALL)
+                chunk, size = [], min(2 * size, largest)
             chunk += part
     if chunk:
         yield chunk
@@ -136,4 +140,5 @@ def _calls(examples: Sequence[Example]) -> Iterator[list[Example]]:
 
 def _explain_stop(folder: Path, saved: int, total: int) -> None:
     if saved:
-        notice(f"{saved:,} of {total:,} answers are saved. To go on, repeat with --out {shlex.quote(str(folder))}")
+        count = f"{saved:,} of {total:,}" if processes.count() == 1 else "The"
+        notice(f"{count} answers are saved. To go on, repeat with --out {shlex.quote(str(folder))}")

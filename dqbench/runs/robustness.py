@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from dqbench import attacks
+from dqbench import attacks, processes
 from dqbench.adapters import Model, ModelRequest
 from dqbench.attacks import Attacked
 from dqbench.console import notice
@@ -16,7 +16,7 @@ from dqbench.files import PathLike, write_json
 from dqbench.knowledge.choice import KnowledgeChoice, Request
 from dqbench.runs.attack_summary import coverage, summarize_attack
 from dqbench.runs.evaluation import knowledge_for, ready_model, run_model
-from dqbench.runs.store import Displayed, Run, new_folder
+from dqbench.runs.store import Displayed, Run, run_folder
 from dqbench.scoring import PROTOCOLS, Row
 
 ATTACK_SUMMARY = "attack.json"
@@ -85,7 +85,7 @@ def attack(
     if model is not None:
         request = ModelRequest(options or {}, device, precision, checkpoint, train, data.name, data_dir, knowledge)
         loaded = ready_model(model, request, whole)
-        folder = Path(out).expanduser().absolute() if out else new_folder(loaded.name, data.name, method.name)
+        folder = run_folder(out, loaded.name, data.name, method.name)
         choice = knowledge_for(loaded, request, whole)
         runner = _Runner(loaded, choice, protocol, folder, overwrite)
         runs["clean"] = runner.run("clean", data, {})
@@ -97,9 +97,9 @@ def attack(
         if chosen.control:
             runs["control"] = runner.run("control", chosen.control, unchanged)
         results = summarize_attack(chosen, runs) | {"run": str(folder)}
-        write_json(folder / ATTACK_SUMMARY, results)
+        processes.on_first(lambda: write_json(folder / ATTACK_SUMMARY, results))
     if export is not None:
-        choice.predicted(chosen.data).save(Path(export).expanduser())
+        processes.on_first(lambda: choice.predicted(chosen.data).save(Path(export).expanduser()))
         results |= {"export": str(export)}
     return AttackResult(results, runs, chosen.data)
 

@@ -12,15 +12,16 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from dqbench import plugins
+from dqbench import plugins, processes
 from dqbench.data import Dataset, load_dataset
 from dqbench.data.records import read_json
 from dqbench.errors import UserError
-from dqbench.files import PathLike, claimed, slug, write_json, write_json_lines
+from dqbench.files import PathLike, claimed, digest, slug, write_json, write_json_lines
 from dqbench.scoring import METRIC_VERSION, Row, summarize
 
 FORMAT = 1
 SUMMARY, PREDICTIONS, DATA = "run.json", "predictions.jsonl", "data.jsonl"
+_PART = ".predictions-part-"
 _LIBRARIES = ("dialogue-qa-bench", "numpy", "scipy", "tokenizers", "torch", "transformers")
 
 
@@ -142,6 +143,10 @@ def describe(model: dict[str, Any], data: Dataset, protocol: str) -> dict[str, A
     return dict(json.loads(json.dumps(record, default=str)))
 
 
+def run_folder(out: PathLike | None, *names: str) -> Path:
+    return Path(out).expanduser().absolute() if out else processes.on_first(lambda: new_folder(*names))
+
+
 def new_folder(*names: str) -> Path:
     """A fresh folder under ./runs."""
     stem = "-".join([*map(slug, names), time.strftime("%Y%m%d-%H%M%S")])
@@ -158,51 +163,74 @@ def new_folder(*names: str) -> Path:
 
 
 class RunWriter:
-    """Saves answers as they come. `saved` holds those that an earlier try of the same run left."""
+    """Saves answers as they come. `saved` holds those that an earlier try of the same run left.
+
+    Every process after the first appends to a part file of its own, which is merged on resuming or finishing.
+    """
 
     def __init__(self, folder: Path, record: dict[str, Any], data: Dataset, overwrite: bool) -> None:
         self.folder, self.record, self.data = folder, record, data
-        self.saved: dict[str, Row] = {}
-        self.finished: Run | None = None
+        # A process that outlives its command goes on writing, so a part's name says which run it is of.
+        self._part = f"{_PART}{digest([record['model']['identity'], record['signature'], record['data']])}"
+        self._log = folder / (f"{self._part}-{processes.rank()}.jsonl" if processes.rank() else PREDICTIONS)
+        self.finished, self.saved = processes.on_first(lambda: self._open(overwrite))
+
+    def _open(self, overwrite: bool) -> tuple[Run | None, dict[str, Row]]:
+        folder, saved = self.folder, {}
         if (folder / SUMMARY).exists() and not overwrite:
             earlier = _read_summary(folder)
-            _require_same_run(folder, earlier, record)
+            _require_same_run(folder, earlier, self.record)
             if "results" in earlier:
-                self.finished = Run(folder, earlier)
-                return
-            self.saved = {row.id: row for row in _whole_rows(folder / PREDICTIONS)}
+                return Run(folder, earlier), {}
+            logs = [folder / PREDICTIONS, *folder.glob(f"{self._part}-*")]
+            saved = {row.id: row for log in logs for row in _whole_rows(log)}
         elif not overwrite and (taken := [n for n in (PREDICTIONS, DATA) if (folder / n).exists()]):
             raise UserError(f"{folder} already has a {taken[0]}. Choose another --out, or pass --overwrite.")
         else:
             # In this order, a kill never leaves the old answers under the new summary.
+            self._drop_parts()
             if overwrite and (folder / SUMMARY).exists():
                 (folder / PREDICTIONS).unlink(missing_ok=True)
-            write_json(folder / SUMMARY, record)
-        write_json_lines(folder / PREDICTIONS, (row.to_json() for row in self.saved.values()))
+            write_json(folder / SUMMARY, self.record)
+        self._rewrite(list(saved.values()))
+        return None, saved
 
     def add(self, rows: Sequence[Row]) -> None:
-        path = self.folder / PREDICTIONS
         try:
-            with path.open("a", encoding="utf-8") as file:
+            with self._log.open("a", encoding="utf-8") as file:
                 file.writelines(json.dumps(row.to_json()) + "\n" for row in rows)
         except OSError as error:
-            raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+            raise UserError(f"Cannot write {self._log}: {error.strerror}.") from error
         self.saved.update((row.id, row) for row in rows)
 
     def finish(self, counts: dict[str, int] | None = None) -> Run:
         """`counts` are the adapter's own, for the questions that this process asked."""
+        for saved in processes.gather(self.saved):
+            self.saved.update(saved)
+        totals = processes.totals(counts or {})
+        return processes.on_first(lambda: self._close(totals))
+
+    def _close(self, counts: dict[str, int]) -> Run:
         rows = [self.saved[example.id] for example in self.data.examples]
-        write_json_lines(self.folder / PREDICTIONS, (row.to_json() for row in rows))
+        self._rewrite(rows)
         self.data.save(self.folder / DATA)
         record = self.record | {"results": summarize(rows) | ({"counts": counts} if counts else {})}
         write_json(self.folder / SUMMARY, record)
         return Run(self.folder, record)
 
+    def _rewrite(self, rows: Sequence[Row]) -> None:
+        write_json_lines(self.folder / PREDICTIONS, (row.to_json() for row in rows))
+        self._drop_parts()
+
+    def _drop_parts(self) -> None:
+        for part in self.folder.glob(f"{_PART}*.jsonl"):
+            part.unlink()
+
 
 @contextlib.contextmanager
 def writing(out: PathLike | None, record: dict[str, Any], data: Dataset, overwrite: bool) -> Iterator[RunWriter]:
-    folder = Path(out).expanduser().absolute() if out else new_folder(record["model"]["name"], data.name)
-    with claimed(folder):
+    folder = run_folder(out, record["model"]["name"], data.name)
+    with processes.held_by_first(claimed(folder)):
         yield RunWriter(folder, record, data, overwrite)
 
 

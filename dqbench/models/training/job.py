@@ -10,7 +10,7 @@ from typing import Any
 
 from transformers import set_seed
 
-from dqbench import plugins
+from dqbench import plugins, processes
 from dqbench.adapters.cached import MANIFEST, checkpoints_folder
 from dqbench.adapters.lookup import REFERENCE
 from dqbench.console import duration, notice
@@ -42,6 +42,7 @@ _HELD_OUT = 0.1
 _SQUAD_TOKENS = 130_319 * 180
 
 
+@processes.all_processes()  # The Trainer joins a launcher's processes in any case.
 def train(
     model: str,
     dataset: PathLike = "friendsqa",
@@ -75,16 +76,16 @@ def train(
     default = "predicted" if architecture.reads_knowledge(recipe.options) else None
     choice = KnowledgeChoice.of(knowledge, data, default, data_dir)
     if default and recipe.preset != "quick" and data.name != "demo":
-        ensure_predictors(choice.files if data.name == "friendsqa" else (), data_dir)
+        processes.on_first(partial(ensure_predictors, choice.files if data.name == "friendsqa" else (), data_dir))
     data, dev_data = choice.given(data, lenient=True), choice.attach(dev_data, lenient=True)
     if recipe.settings.augment == "distractor":
         data = with_distractors(data, seed, recipe.settings.train_window or recipe.settings.window or 512)
     data = choice.predicted(data)
     contents = [data.content_fingerprint, dev_data.content_fingerprint]
     folder = Path(out).expanduser().absolute() if out else _cache_folder(recipe, data, contents)
-    with claimed(folder):
+    with processes.held_by_first(claimed(folder)):
         job = Job(recipe, data, dev_data, runtime, data_dir, folder, digest([recipe.to_json(), contents]))
-        return job.finished(overwrite) or job.run(confirm)
+        return processes.on_first(partial(job.finished, overwrite)) or job.run(confirm)
 
 
 @dataclass
@@ -126,9 +127,10 @@ class Job:
         dev = dev_sample(self.dev.examples, featuriser, settings.dev_tokens)
         dev_tokens = sum(len(tokens.ids) for _, tokens in featuriser.prepare([e.query for e in dev]))
         model.freeze()
-        self._announce(model, steps, sum(map(len, windows)) / len(windows) * per_step, dev_tokens, confirm)
+        step_tokens = sum(map(len, windows)) / len(windows) * per_step
+        processes.on_first(partial(self._announce, model, steps, step_tokens, dev_tokens, processes.count(), confirm))
 
-        attempt = self._begin()
+        attempt, self.best = processes.on_first(self._begin)
         stages = Stages(
             settings,
             featuriser,
@@ -147,6 +149,7 @@ class Job:
             "backbone_revision": pretrained.revision(settings.backbone),
             "steps": steps,
             "hardware": self.runtime.hardware,
+            "processes": processes.count(),
             "precision": self.runtime.precision,
             "key": self.key,
             "attempt": attempt,
@@ -158,7 +161,9 @@ class Job:
             notice(f"Step {step}: EM {scores['em']:.1f}, F1 {scores['f1']:.1f} on {len(rows):,} dev questions")
             if self.best is None or scores["f1"] >= self.best.record["dev"]["f1"]:
                 chosen = {"step": step, "threshold": threshold, "dev": {"n": len(rows), **scores}}
-                self.best = store.save_checkpoint(self.folder, model, featuriser, record | chosen)
+                self.best = processes.on_first(
+                    partial(store.save_checkpoint, self.folder, model, featuriser, record | chosen)
+                )
 
         task = Task("Training", windows, partial(model.collate, featuriser=featuriser), steps, keep_if_best)
         try:
@@ -168,29 +173,28 @@ class Job:
             raise
         except UserError as error:
             raise UserError(f"{error} Kept: {self.folder}") if self.best else error from None
-        assert self.best is not None
-        done = store.update(
-            self.best,
-            {
-                "finished": True,
-                "counts": dict(model.counts),
-                "last_losses": effort.losses,
-                "seconds_per_step": effort.seconds_per_step,
-            },
-        )
-        shutil.rmtree(self.folder / _STATE)
-        return done
+        outcome = {
+            "counts": processes.totals(model.counts),
+            "last_losses": effort.losses,
+            "seconds_per_step": effort.seconds_per_step,
+        }
+        return processes.on_first(partial(self._end, outcome))
 
-    def _begin(self) -> str:
+    def _begin(self) -> tuple[str, Checkpoint | None]:
         """Mark the folder as ours. A checkpoint in it counts as the best so far only if this attempt saved it."""
         begun = self.folder / _STATE / "job.json"
         if not begun.exists():
             write_json(begun, {"key": self.key, "attempt": digest(random.SystemRandom().random())})
         attempt = read_json(begun)[0].get("attempt", str)
         manifest = self.folder / MANIFEST
-        if manifest.exists() and attempt in manifest.read_text(errors="replace"):
-            self.best = store.open_checkpoint(self.folder)
-        return attempt
+        ours = manifest.exists() and attempt in manifest.read_text(errors="replace")
+        return attempt, store.open_checkpoint(self.folder) if ours else None
+
+    def _end(self, outcome: dict[str, Any]) -> Checkpoint:
+        assert self.best is not None
+        done = store.update(self.best, {"finished": True, **outcome})
+        shutil.rmtree(self.folder / _STATE)
+        return done
 
     def _announce(
         self,
@@ -198,16 +202,18 @@ class Job:
         steps: int,
         step_tokens: float,
         dev_tokens: int,
+        workers: int,
         confirm: Callable[[str], bool] | None,
     ) -> None:
         recipe, settings = self.recipe, self.recipe.settings
         tokens = steps * step_tokens
         if getattr(recipe.options, "pretrained", False) and self.data.name != "demo":
             tokens += settings.pretraining_steps * step_tokens or settings.pretraining_epochs * _SQUAD_TOKENS
-        seconds = training_seconds(model, self.runtime, tokens, settings.validations * dev_tokens)
+        seconds = training_seconds(model, self.runtime, tokens, settings.validations * dev_tokens) / workers
+        hardware = self.runtime.hardware if workers == 1 else f"{workers} processes, each on {self.runtime.hardware}"
         message = (
             f"Training {recipe.model} on {self.data.name}: preset {recipe.preset}, {settings.backbone}, "
-            f"{steps:,} steps. Expect about {duration(seconds)} on {self.runtime.hardware}."
+            f"{steps:,} steps. Expect about {duration(seconds)} on {hardware}."
         )
         if recipe.preset != "paper" or self.runtime.device.type != "cpu":
             notice(message)

@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 from transformers.trainer_pt_utils import LengthGroupedSampler
 
+from dqbench import processes
 from dqbench.console import notice, progress
 from dqbench.errors import UserError
 from dqbench.models.training.settings import Settings
@@ -57,11 +59,12 @@ def fit(model: nn.Module, task: Task, settings: Settings, runtime: Runtime, seed
         raise UserError("Training in fp16 needs CUDA. Use --precision bf16 or fp32.")
     if runtime.device.type == "cuda":
         torch.cuda.set_device(runtime.device)
+    batch_size, accumulation = _own_batches(settings)
     arguments = _Arguments(
         output_dir=str(folder),
         max_steps=task.steps,
-        per_device_train_batch_size=settings.batch_size,
-        gradient_accumulation_steps=settings.accumulation,
+        per_device_train_batch_size=batch_size,
+        gradient_accumulation_steps=accumulation,
         warmup_steps=math.ceil(settings.warmup * task.steps) if task.steps > 1 else 0,
         lr_scheduler_type="linear",
         bf16=runtime.precision == "bf16",
@@ -76,19 +79,33 @@ def fit(model: nn.Module, task: Task, settings: Settings, runtime: Runtime, seed
         disable_tqdm=True,
         remove_unused_columns=False,
         dataloader_pin_memory=False,
+        ddp_find_unused_parameters=True,  # A batch may lack a kind of edge.
     )
-    state, done = _last_state(folder)
+    state, done = processes.on_first(lambda: _last_state(folder))
     if state:
         notice(f"{task.label}: resuming from step {done} of {task.steps}.")
     advice = "--set batch_size (and raise --set accumulation to match), or --set train_window"
     with memory_advice(advice), pretrained.quiet(), progress(task.label, task.steps, done) as update:
         model.to(runtime.device)
         monitor = _Monitor(task, settings.validations, update)
-        trainer = _Trainer(model, arguments, task, monitor, _optimizer(model, settings))
+        trainer = _Trainer(model, arguments, task, monitor, settings)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
             trainer.train(resume_from_checkpoint=state)
     return monitor.effort
+
+
+def _own_batches(settings: Settings) -> tuple[int, int]:
+    """A process's batch size and accumulation. A step has the same windows whatever the number of processes."""
+    windows = settings.batch_size * settings.accumulation
+    share, rest = divmod(windows, processes.count())
+    if rest:
+        raise UserError(
+            f"A step's {windows} windows do not divide among {processes.count()} processes. "
+            "Change the number of processes, or --set batch_size."
+        )
+    size = math.gcd(share, settings.batch_size)
+    return size, share // size
 
 
 class _Arguments(TrainingArguments):  # type: ignore[misc]
@@ -112,7 +129,8 @@ class _Monitor(TrainerCallback):  # type: ignore[misc]
         milestone = step in self.validation_steps
         if milestone or step % _STEPS_BETWEEN_LOGS == 0:
             self._report(step)
-            control.should_save = milestone or time.monotonic() - self.saved_at > _SECONDS_BETWEEN_SAVES
+            due = time.monotonic() - self.saved_at > _SECONDS_BETWEEN_SAVES
+            control.should_save = milestone or any(processes.gather(due))
         self.effort.seconds.append(time.monotonic() - self.began)
         if control.should_save:
             if not all(parameter.isfinite().all() for parameter in model.parameters()):
@@ -127,7 +145,9 @@ class _Monitor(TrainerCallback):  # type: ignore[misc]
         self.began = time.monotonic()
 
     def _report(self, step: int) -> None:
-        means = {name: torch.stack([terms[name] for terms in self.pending]).mean().item() for name in self.pending[0]}
+        own = {name: torch.stack([terms[name] for terms in self.pending]).mean().item() for name in self.pending[0]}
+        parts = processes.gather(own)
+        means = {name: sum(part[name] for part in parts) / len(parts) for name in own}
         self.pending.clear()
         for name, value in means.items():
             if not math.isfinite(value):
@@ -137,21 +157,35 @@ class _Monitor(TrainerCallback):  # type: ignore[misc]
 
 
 class _Trainer(Trainer):  # type: ignore[misc]
-    def __init__(self, model: nn.Module, arguments: Any, task: Task, monitor: _Monitor, optimizer: Any) -> None:
+    def __init__(self, model: nn.Module, arguments: Any, task: Task, monitor: _Monitor, settings: Settings) -> None:
         def collate(items: list[Sized]) -> dict[str, Any]:
             return {"batch": task.collate(items)}
 
+        optimizer = _optimizer(model, settings)
         super().__init__(model, arguments, collate, task.items, callbacks=[monitor], optimizers=(optimizer, None))
         self.remove_callback(PrinterCallback)
-        self.monitor, self.model_accepts_loss_kwargs = monitor, False
+        self.monitor, self.settings, self.model_accepts_loss_kwargs = monitor, settings, False
 
     def _get_train_sampler(self, train_dataset: Any = None) -> Any:
-        return _Sampler(self.args.train_batch_size, self.args.seed, [len(item) for item in self.train_dataset])
+        return _Sampler(self.settings.batch_size, self.args.seed, [len(item) for item in self.train_dataset])
 
     def compute_loss(self, model: nn.Module, inputs: dict[str, Any], *_: Any, **__: Any) -> Tensor:
         losses = model(inputs["batch"].to(self.args.device)).losses
         self.monitor.pending.append({name: loss.detach() for name, loss in losses.items()})
         return torch.stack(list(losses.values())).sum()
+
+    def _save_checkpoint(self, *arguments: Any, **options: Any) -> None:
+        try:
+            super()._save_checkpoint(*arguments, **options)
+        except (OSError, RuntimeError, SafetensorError) as error:  # torch.save reports a full disk as a RuntimeError.
+            raise UserError(
+                f"Cannot save the training state in {self.args.output_dir}: {error}. "
+                "Free some disk space, and repeat the command to go on."
+            ) from None
+
+    def _save_rng_state(self, output_dir: str) -> None:
+        super()._save_rng_state(output_dir)
+        processes.gather(None)  # The state must not count as complete while a process is still writing.
 
 
 class _Sampler(LengthGroupedSampler):  # type: ignore[misc]

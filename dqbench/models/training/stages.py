@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import set_seed
 
+from dqbench import processes
 from dqbench.console import notice, warn
 from dqbench.data import Dataset, load_dataset
 from dqbench.data.catalog import SAMPLE
@@ -69,15 +70,15 @@ class Stages:
         folder = cache_dir() / "pretrained" / digest([key, recipe, pretrained.revision(settings.backbone)])
         folder.mkdir(parents=True, exist_ok=True)
         weights = folder / "model.safetensors"
-        with FileLock(folder / ".lock"):
-            if weights.exists():
+        with processes.held_by_first(FileLock(folder / ".lock")):
+            if processes.on_first(weights.exists):
                 notice(f"Reusing the pretraining stage in {folder}")
             else:
                 set_seed(_SEED)
                 model, task = build()
                 fit(model, task, settings, self.runtime, _SEED, folder / "state")
-                save_weights(weights, model.state_dict())
-                shutil.rmtree(folder / "state", ignore_errors=True)
+                processes.on_first(lambda: save_weights(weights, model.state_dict()))
+                processes.on_first(lambda: shutil.rmtree(folder / "state", ignore_errors=True))
         try:
             return dict(load_file(weights))
         except SafetensorError:

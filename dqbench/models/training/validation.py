@@ -1,10 +1,12 @@
 """The choices made on dev, with the harness's own scorer: the no-answer threshold and the checkpoint."""
 
 import random
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from dqbench import processes
 from dqbench.dialogue import Example, Prediction
 from dqbench.models.trained import NEVER, TrainedReader
 from dqbench.scoring import Row, score_row
@@ -27,7 +29,9 @@ def dev_sample(examples: Sequence[Example], featuriser: Featuriser, most_tokens:
 
 def validate(reader: TrainedReader, examples: Sequence[Example]) -> tuple[list[Row], float]:
     """The scored answers of a reader that does not yet abstain, under the threshold that suits them best."""
-    predictions = reader.predict([example.query for example in examples])
+    own = {example.id: example.query for example in processes.own_share(examples)}
+    by_id = ChainMap(*processes.gather(dict(zip(own, reader.predict(list(own.values())), strict=True))))
+    predictions = [by_id[example.id] for example in examples]
     answered = [score_row(e, p) for e, p in zip(examples, predictions, strict=True)]
     if not examples[0].query.may_abstain:
         return answered, NEVER

@@ -1,0 +1,36 @@
+"""What each process of `test_processes.py` runs."""
+
+import json
+import sys
+from contextlib import suppress
+from unittest.mock import patch
+
+import dqbench
+from dqbench.adapters.lookup import REFERENCE
+from dqbench.cli import main
+from dqbench.models.training import loop
+from dqbench.runs.store import RunWriter
+
+options, place = json.loads(sys.argv[1]), {"device": "cpu", "precision": "fp32"}
+
+
+def stop_after_saving(monitor, *_, **__):
+    if monitor.task.label == "Training":
+        raise KeyboardInterrupt
+
+
+def train_halfway(name, out):
+    with patch.object(loop._Monitor, "on_save", stop_after_saving), suppress(KeyboardInterrupt):
+        dqbench.train(name, "demo", options=options, out=out, **place)
+
+
+with suppress(SystemExit):
+    main(["eval", "-m", f"hf:{options['backbone']}", "-d", "demo", "--precision", "fp32", "--out", "eval", "--json"])
+with dqbench.all_processes():
+    dqbench.attack("distractor", "lexical", "demo", out="attack")
+    with patch.object(RunWriter, "finish", side_effect=KeyboardInterrupt), suppress(KeyboardInterrupt):
+        dqbench.evaluate("lexical", "demo", out="cut")
+for name in REFERENCE:
+    train_halfway(name, name)
+    dqbench.train(name, "demo", options=options, out=name, **place)
+train_halfway("bert", "handed-over")

@@ -45,9 +45,10 @@ def question_type(example: Example) -> str:
     return _SYNONYMS.get(word, word)
 
 
-def content_words(text: str) -> set[str]:
+@lru_cache(maxsize=2**10)
+def content_words(text: str) -> frozenset[str]:
     """Normalised words that are not function words, cut to five letters so that inflections match."""
-    return {word[:5] for word in normalize(text.replace("'", " ")).split() if word not in _STOP_WORDS}
+    return frozenset(word[:5] for word in normalize(text.replace("'", " ")).split() if word not in _STOP_WORDS)
 
 
 def says_no_answer(text: str) -> bool:

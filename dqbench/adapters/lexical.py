@@ -28,13 +28,13 @@ class Lexical:
         return [_answer(query, words[id(query.dialogue)]) for query in queries]
 
 
-def _answer(query: Query, lines: list[set[str]]) -> Prediction:
+def _answer(query: Query, lines: list[frozenset[str]]) -> Prediction:
     asked = content_words(query.question)
     counts = Counter(word for line in lines for word in line & asked)
     if query.may_abstain and 3 * len(counts) < len(asked):
         return Prediction("")
 
-    def overlap(words: set[str]) -> float:
+    def overlap(words: frozenset[str]) -> float:
         return math.fsum(math.log(1 + len(lines) / counts[word]) for word in words if word in counts)
 
     index = max(range(len(lines)), key=lambda i: overlap(lines[i]))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dqbench.dialogue import Dialogue, Prediction, Utterance
+from dqbench.dialogue import Dialogue, Prediction
 from dqbench.text import normalize, says_no_answer
 
 FLAGS = {
@@ -17,34 +17,39 @@ FLAGS = {
 def locate(prediction: Prediction, dialogue: Dialogue) -> tuple[Prediction, list[str]]:
     """The prediction with its utterance and offsets filled in, and the keys of `FLAGS` that apply."""
     text, index = prediction.text, prediction.utterance
-    unplaced = replace(prediction, utterance=None, start=None, end=None, speaker=False)
     if prediction.problem or not text.strip():
-        return unplaced, []
-    if index is not None and (placed := _place(prediction, dialogue.utterances[index])):
+        return _unplaced(prediction, None), []
+    if index is not None and (placed := _place(prediction, dialogue, index)):
         return placed, []
     lines = [str(utterance) for utterance in dialogue.utterances]
     matches = [i for i, line in enumerate(lines) if text in line]
     if not matches and says_no_answer(text):
-        return replace(unplaced, text="", raw=prediction.raw or text), ["worded_abstention"]
+        return replace(_unplaced(prediction, None), text="", raw=prediction.raw or text), ["worded_abstention"]
     if not matches and (normal := normalize(text)):
         matches = [i for i, line in enumerate(lines) if f" {normal} " in f" {normalize(line)} "]
     flags = [] if matches else ["not_span"]
     if index is not None:
         flags += ["other_utterance"] if matches and index not in matches else []
-        return replace(unplaced, utterance=index), flags
+        return _unplaced(prediction, index), flags
     flags += ["located", "ambiguous"] if len(matches) > 1 else ["located"]
     index = matches[0] if matches else _most_overlap(text, lines)
-    found = replace(unplaced, utterance=index)
-    return (found if index is None else _place(found, dialogue.utterances[index]) or found), flags
+    placed = None if index is None else _place(prediction, dialogue, index)
+    return placed or _unplaced(prediction, index), flags
 
 
-def _place(prediction: Prediction, utterance: Utterance) -> Prediction | None:
-    text, speaker = prediction.text, prediction.speaker
-    for start, in_name in ((prediction.start, speaker), (None, speaker), (None, not speaker)):
-        found = utterance.find(text, start, speaker=in_name)
+def _place(prediction: Prediction, dialogue: Dialogue, index: int) -> Prediction | None:
+    """Its own offsets count only beside its own utterance."""
+    text = prediction.text
+    given, speaker = (None, False) if prediction.utterance is None else (prediction.start, prediction.speaker)
+    for start, in_name in ((given, speaker), (None, speaker), (None, not speaker)):
+        found = dialogue.utterances[index].find(text, start, speaker=in_name)
         if found is not None:
-            return replace(prediction, start=found, end=found + len(text), speaker=in_name)
+            return replace(prediction, utterance=index, start=found, end=found + len(text), speaker=in_name)
     return None
+
+
+def _unplaced(prediction: Prediction, index: int | None) -> Prediction:
+    return replace(prediction, utterance=index, start=None, end=None, speaker=False)
 
 
 def _most_overlap(text: str, lines: list[str]) -> int | None:

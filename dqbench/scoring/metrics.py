@@ -1,6 +1,5 @@
 """UM, SM, EM and F1 for one question, as percentages. `docs/metrics.md` defines them."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from dqbench.dialogue import Answer, Prediction
@@ -42,5 +41,5 @@ def score_answer(prediction: Prediction, answers: Sequence[Answer], protocol: st
 def _f1(predicted: list[str], gold: list[str]) -> float:
     if predicted == gold:
         return 1.0
-    shared = sum((Counter(predicted) & Counter(gold)).values())
+    shared = sum(min(predicted.count(word), gold.count(word)) for word in set(predicted).intersection(gold))
     return 2 * shared / (len(predicted) + len(gold))

@@ -1,0 +1,72 @@
+"""What the harness itself costs: `evaluate` with an adapter that does nothing, as the input grows tenfold.
+
+    python benchmarks/harness_speed.py
+
+Evaluating covers asking, scoring, the slices and saving the run. Each case has its own process.
+"""
+
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from multiprocessing import get_context
+from pathlib import Path
+
+import dqbench
+
+
+class FirstWord:
+    def predict(self, queries):
+        return [query.dialogue.utterances[0].text.partition(" ")[0] for query in queries]
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def measure(file):
+    dqbench.evaluate(FirstWord(), "demo", out=file.with_suffix(".warm"))
+    before, began = peak_megabytes(), time.perf_counter()
+    data = dqbench.load_dataset(file, abstain=True)
+    read = time.perf_counter()
+    run = dqbench.evaluate(FirstWord(), data, out=file.with_suffix(".run"))
+    return run.n, read - began, time.perf_counter() - read, peak_megabytes() - before
+
+
+def copies(examples, times, length):
+    """`times` copies of each dialogue with its questions, each `length` times as long."""
+    for copy in range(times):
+        dialogues = {}
+        for example in examples:
+            old = example.dialogue
+            if old.id not in dialogues:
+                dialogues[old.id] = replace(old, id=f"{old.id}/{copy}", utterances=old.utterances * length)
+            yield replace(example, query=replace(example.query, id=f"{example.id}/{copy}", dialogue=dialogues[old.id]))
+
+
+def write(file, name, times, length):
+    data = dqbench.load_dataset(name, "train")
+    longest = max(data.dialogues, key=lambda dialogue: len(str(dialogue)))
+    examples = [example for example in data.examples if name == "molweni" or example.dialogue is longest]
+    data.with_examples(copies(examples, times, length)).save(file)
+
+
+CASES = {
+    "Molweni train": ("molweni", 1, 1),
+    "  ten times as many": ("molweni", 10, 1),
+    "FriendsQA's longest dialogue, 100 copies": ("friendsqa", 100, 1),
+    "  ten times as long": ("friendsqa", 100, 10),
+}
+
+if __name__ == "__main__":
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh,
+    ):
+        for number, (title, case) in enumerate(CASES.items()):
+            file = Path(folder, f"{number}.jsonl")
+            fresh.submit(write, file, *case).result()
+            n, reading, seconds, megabytes = fresh.submit(measure, file).result()
+            print(f"{title}: {n:,} questions, read in {reading:.1f} s, evaluated in {seconds:.1f} s", end=" ")
+            print(f"({n / seconds:,.0f} a second), {megabytes:.0f} MB above start-up")

@@ -46,7 +46,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="dqbench")
-    except UserError as error:
+    except (UserError, OSError) as error:
         notice(f"Error: {error}", "red")
         sys.exit(2)
     except AdapterError as error:

@@ -4,6 +4,7 @@
 the old model or the new one.
 """
 
+import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,9 +82,14 @@ def open_checkpoint(folder: Path, model: str | None = None) -> Checkpoint:
 
 
 def save_checkpoint(folder: Path, model: Architecture, featuriser: Featuriser, record: dict[str, Any]) -> Checkpoint:
+    for left_by_a_kill in folder.glob(".saving-*"):
+        shutil.rmtree(left_by_a_kill)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as scratch:
-        model.encoder.config.save_pretrained(scratch)
-        featuriser.tokenizer.save_pretrained(scratch)
+        try:
+            model.encoder.config.save_pretrained(scratch)
+            featuriser.tokenizer.save_pretrained(scratch)
+        except Exception as error:  # tokenizers raises nothing narrower.
+            raise UserError(f"Cannot write the checkpoint in {folder}: {error}. Free some disk space.") from None
         unnamed = Path(scratch, "weights")
         save_weights(unnamed, model.state_dict())
         weights = unnamed.rename(unnamed.with_name(f"model-{content_digest(unnamed)}.safetensors")).name

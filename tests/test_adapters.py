@@ -176,7 +176,8 @@ def test_check_names_the_fault(predict, failing):
 
 
 def test_the_examples_keep_the_contract(cli, backbones):
-    assert cli("check", "lexical").code == 0
+    assert cli("check", "lexical").code == cli("check", "--model", "lexical").code == 0
+    assert cli("check").code == cli("check", "lexical", "--model", "lexical").code == 2
     assert cli("check", f"{ROOT}/adapters/overlap.py:answer").code == 0
     assert cli("check", f"{ROOT}/adapters/batched_torch.py:Retriever", "--set", f"name={backbones['bert']}").code == 0
 

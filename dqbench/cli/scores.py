@@ -122,7 +122,8 @@ def ask(
 
 
 def check(
-    model: Annotated[str, typer.Argument(help=o.MODEL_HELP)],
+    model: Annotated[str | None, typer.Argument(help=o.MODEL_HELP)] = None,
+    named: Annotated[str | None, typer.Option("--model", "-m", metavar="M", help="The same, as in eval.")] = None,
     settings: o.Set = None,
     checkpoint: o.Checkpoint = None,
     device: o.Device = "auto",
@@ -130,9 +131,11 @@ def check(
     as_json: o.Json = False,
 ) -> None:
     """Test an adapter against the contract. Exits 1 if it fails."""
+    if bool(model) == bool(named):
+        raise dqbench.UserError("Name one model, as in: dqbench check mine.py:answer")
     with quiet_stdout():
         findings = dqbench.check(
-            model,
+            model or named,
             options=o.parse_settings(settings),
             checkpoint=checkpoint,
             device=device,

@@ -161,3 +161,31 @@ def test_packed_weights_give_the_same_product():
     layer, states = torch.nn.Linear(256, 320).bfloat16(), torch.randn(7, 3, 256).bfloat16().transpose(0, 1)
     expected = layer(states)
     torch.testing.assert_close(for_inference(layer, choose_runtime("cpu", "bf16"))(states), expected, atol=0.02, rtol=0)
+
+
+x86 = pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="int8 needs AVX2")
+
+
+@x86
+@pytest.mark.parametrize("bias", [True, False])
+@torch.inference_mode()
+def test_int8_is_near_fp32_whatever_else_is_in_the_batch(bias):
+    torch.manual_seed(0)
+    layer, states = torch.nn.Linear(256, 320, bias), torch.randn(3, 7, 256) + 1
+    states[1] *= 1000
+    states[2, 0] = 0
+    expected = layer(states)
+    found = for_inference(layer, choose_runtime("cpu", "int8"))(states)
+    assert not torch.equal(found, expected)
+    assert ((found - expected).norm(dim=-1) <= 0.03 * expected.norm(dim=-1) + 1e-6).all()
+    torch.testing.assert_close(layer(states[:1]), found[:1])
+
+
+@x86
+@torch.inference_mode()
+def test_int8_sums_do_not_saturate():
+    layer, states = torch.nn.Linear(256, 256, bias=False), torch.ones(4, 256)
+    layer.weight.fill_(1)
+    states[:, 0] = 0
+    found = for_inference(layer, choose_runtime("cpu", "int8"))(states)
+    torch.testing.assert_close(found, torch.full((4, 256), 255.0))

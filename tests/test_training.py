@@ -212,3 +212,14 @@ def test_the_paper_preset_asks_first_on_a_cpu(cli, tiny):
 def test_presets_give_every_transformer_the_same_budget(preset):
     recipes = [settings.make_recipe(n, imported(target), preset, "friendsqa", 0, {}) for n, target in REFERENCE.items()]
     assert len({recipe.settings for recipe in recipes if recipe.model != "rnet"}) == 1
+
+
+@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="int8 needs AVX2")
+def test_int8_is_for_evaluating_span_models_alone(cli, tiny_presets):
+    shared = ("--dataset", "demo", "--limit", "6", "--device", "cpu", "--precision", "int8")
+    result = cli("eval", "--model", "bert", *shared, "--json")
+    details = result.json["model"]["details"]
+    assert details["precision"] == "int8" != details["training"]["precision"]
+    assert "for evaluation only" in result.err
+    refused = cli("eval", "--model", "chat:any", *shared)
+    assert (refused.code, "int8 is for hf:" in refused.err) == (2, True)

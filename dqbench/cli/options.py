@@ -26,7 +26,7 @@ Knowledge = Annotated[list[str] | None, Option(metavar="K", help="gold, predicte
 Checkpoint = Annotated[Path | None, Option(help="A trained model's folder. Default: the best in the cache.")]
 NoTrain = Annotated[bool, Option("--no-train", help="Refuse to train a model that has no checkpoint.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Precision = Annotated[str, Option(help="auto, fp32, bf16 or fp16.")]
+Precision = Annotated[str, Option(help="auto, fp32, bf16, fp16, or int8 on a CPU.")]
 Seed = Annotated[int, Option(help="The random seed.")]
 Yes = Annotated[bool, Option("--yes", help="Run the paper preset on a CPU without asking.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]

@@ -1,6 +1,9 @@
-"""On a CPU in bf16, lay out each large weight once for oneDNN, which otherwise does so at every product."""
+"""On a CPU, lay out each large weight once for oneDNN, in bf16 or int8. It otherwise does so at every product.
 
-from functools import partial
+The operators are those that torch.compile uses for frozen weights, without its compile time.
+"""
+
+from collections.abc import Callable
 from typing import TypeVar
 
 import torch
@@ -9,6 +12,7 @@ from torch import Tensor, nn
 from dqbench.spans.runtime import Runtime
 
 _SMALLEST_SIDE = 256
+_LARGEST_WEIGHT = 63  # Without VNNI, two products with inputs up to 255 are added in 16 bits.
 M = TypeVar("M", bound=nn.Module)
 
 
@@ -16,15 +20,40 @@ def for_inference(model: M, runtime: Runtime) -> M:
     """`model` on its device and in its precision. It cannot be trained afterwards."""
     model = model.to(runtime.device, runtime.dtype).eval()
     packable = runtime.device.type == "cpu" and runtime.precision == "bf16" and torch.backends.mkldnn.is_available()
-    if packable and torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        for layer in model.modules():
-            if type(layer) is nn.Linear and min(layer.weight.shape) >= _SMALLEST_SIDE:
-                # These are the operators that torch.compile uses for frozen weights.
-                packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), runtime.batch_tokens)
-                layer.forward = partial(_product, packed, layer.bias)  # type: ignore[method-assign]
+    if runtime.precision == "int8":
+        product = _int8_product
+    elif packable and torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        product = _bf16_product
+    else:
+        return model
+    for layer in model.modules():
+        if type(layer) is nn.Linear and min(layer.weight.shape) >= _SMALLEST_SIDE:
+            layer.forward = product(layer.weight.detach(), layer.bias, runtime.batch_tokens)  # type: ignore[assignment]
     return model
 
 
-def _product(packed: Tensor, bias: Tensor | None, states: Tensor) -> Tensor:
-    result: Tensor = torch.ops.mkldnn._linear_pointwise(states.contiguous(), packed, bias, "none", [], "")
-    return result
+def _bf16_product(weight: Tensor, bias: Tensor | None, tokens: int) -> Callable[[Tensor], Tensor]:
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, tokens)
+    return lambda states: torch.ops.mkldnn._linear_pointwise(states.contiguous(), packed, bias, "none", [], "")
+
+
+def _int8_product(weight: Tensor, bias: Tensor | None, tokens: int) -> Callable[[Tensor], Tensor]:
+    """Each token is rounded on a scale of its own, so that it does not depend on the rest of its batch."""
+    scales = weight.abs().amax(1).clamp(min=1e-12) / _LARGEST_WEIGHT
+    rounded = (weight / scales[:, None]).round()
+    packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), [tokens, weight.shape[1]])
+    zeros = torch.zeros(len(weight), dtype=torch.int64)
+    offsets = torch.stack([rounded.sum(1) * scales, zeros.float() if bias is None else bias.detach()])
+
+    def product(states: Tensor) -> Tensor:
+        rows = states.reshape(-1, states.shape[-1])
+        low = rows.amin(1, keepdim=True)
+        step = (rows.amax(1, keepdim=True) - low).clamp(min=1e-12) / 255
+        levels = (rows - (low - step / 2)).div_(step).to(torch.uint8)  # rows ≈ low + step * levels
+        result: Tensor = torch.ops.onednn.qlinear_pointwise(
+            levels, 1.0, 0, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        result.mul_(step).addmm_(torch.cat([low, torch.ones_like(low)], 1), offsets)
+        return result.view(*states.shape[:-1], len(weight))
+
+    return product

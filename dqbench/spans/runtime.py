@@ -13,7 +13,7 @@ import torch
 
 from dqbench.errors import UserError, choose
 
-_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Runtime:
 
     @property
     def dtype(self) -> torch.dtype:
+        """The type of the states. int8 covers only the large matrix products."""
         return _DTYPES[self.precision]
 
     @property
@@ -56,6 +57,8 @@ def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
     if kind == "cpu":
         _keep_freed_memory()
     precision = choose("precision", precision, ["auto", *_DTYPES])
+    if precision == "int8" and (kind != "cpu" or torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512")):
+        raise UserError("--precision int8 is for x86 CPUs with AVX2. Leave it out, or on such a CPU add --device cpu.")
     return Runtime(chosen, ("bf16" if _has_bf16(chosen) else "fp32") if precision == "auto" else precision)
 
 

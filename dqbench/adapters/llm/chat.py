@@ -39,6 +39,8 @@ class ChatModel(Prompted):
         super().__init__(template, shots, seed)
         self.name, self.max_tokens = name, whole_number("max_tokens", max_tokens, 1)
         self.runtime = choose_runtime(device, precision)
+        if self.runtime.precision == "int8":
+            raise UserError("--precision int8 is for hf: and the reference models. Leave it out for chat:.")
         budget = 4 * self.runtime.batch_tokens if batch_tokens is None else batch_tokens
         self.batch_tokens = whole_number("batch_tokens", budget, 1)
         config = pretrained.load(AutoConfig, name)

@@ -73,6 +73,9 @@ def train(
     options = {**(options or {}), **({"augment": augment} if augment else {})}
     recipe = make_recipe(model, architecture, preset, data.name, seed, options)
     runtime = choose_runtime(device, precision)
+    if runtime.precision == "int8":
+        runtime = choose_runtime(device)
+        notice(f"int8 is for evaluation only, so training uses {runtime.precision}.")
     default = "predicted" if architecture.reads_knowledge(recipe.options) else None
     choice = KnowledgeChoice.of(knowledge, data, default, data_dir)
     if default and recipe.preset != "quick" and data.name != "demo":

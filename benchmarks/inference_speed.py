@@ -1,56 +1,92 @@
 """Time `hf:` beside the transformers 4.57 question-answering pipeline, on the same questions.
 
-    python -m venv /tmp/reference
-    /tmp/reference/bin/pip install torch==2.13.0 "transformers==4.57.*"
-    python benchmarks/inference_speed.py --reference /tmp/reference/bin/python
+    python -m venv reference
+    reference/bin/pip install torch==2.13.0 "transformers==4.57.*"
+    python benchmarks/inference_speed.py --reference reference/bin/python --precisions auto int8
 
-transformers 5 has no such pipeline, hence the second environment. Loading and a first question are not timed.
+transformers 5 has no such pipeline, hence the second environment. "Answering" leaves out loading and a first
+question. "Whole process" is a command from start to exit. Ratios are of the first precision.
 """
 
 import argparse
 import json
 import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
 
+import torch
+
 import dqbench
-from dqbench.adapters import load_model
+from dqbench.adapters import ModelRequest, load_model
+from dqbench.models.training.estimate import operations_per_second
 from dqbench.scoring import means, score_row
+
+
+def timed(function, *arguments, **options):
+    began = time.perf_counter()
+    result = function(*arguments, **options)
+    return time.perf_counter() - began, result
+
+
+def report(name, data, predictions, answering, whole):
+    f1 = means([score_row(e, p) for e, p in zip(data.examples, predictions, strict=True)])["f1"]
+    n = len(predictions)
+    print(f"{name:<26}answering {n / answering:5.2f}/s   whole process {n / whole:5.2f}/s   F1 {f1:.1f}", flush=True)
+
+
+def time_ours(name, precision, data):
+    queries = [example.query for example in data.examples]
+    model = load_model(f"hf:{name}", ModelRequest(precision=precision))
+    runtime, operations = model.adapter.runtime, []
+    model.predict(queries[:1])
+    for layer in model.adapter.model.modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.register_forward_hook(lambda layer, _, out: operations.append(2 * layer.in_features * out.numel()))
+    answering, predictions = timed(model.predict, queries)
+    with tempfile.TemporaryDirectory() as folder:
+        data.save(file := Path(folder, "questions.jsonl"))
+        command = ["eval", "-m", f"hf:{name}", "-d", file, "--precision", precision, "--out", Path(folder, "run")]
+        whole, _ = timed(subprocess.run, [sys.executable, "-m", "dqbench", *command], capture_output=True, check=True)
+    report(f"dqbench, {runtime.precision}", data, predictions, answering, whole)
+    if runtime.precision != "int8":
+        reached, ceiling = sum(operations) / answering, operations_per_second(runtime)
+        print(f"  {runtime.hardware}: {reached / ceiling:.0%} of a bare product's {ceiling / 1e9:,.0f} GFLOP/s")
+    return answering, whole, runtime.device
+
+
+def time_pipeline(python, name, device, mode, data):
+    items = [
+        {"question": e.query.question, "context": " ".join(map(str, e.dialogue.utterances))} for e in data.examples
+    ]
+    worker = [python, Path(__file__).with_name("pipeline_worker.py"), name, str(device), mode]
+    whole, output = timed(
+        subprocess.run, worker, input=json.dumps(items), stdout=subprocess.PIPE, text=True, check=True
+    )
+    result = json.loads(output.stdout)
+    predictions = [dqbench.Prediction(answer) for answer in result["answers"]]
+    report(f"pipeline {result['version']}, {mode}", data, predictions, result["seconds"], whole)
+    return result["seconds"], whole
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--reference", required=True, help="a Python that has transformers 4.57")
     parser.add_argument("--model", default="distilbert/distilbert-base-cased-distilled-squad")
+    parser.add_argument("--precisions", nargs="+", default=["auto"])
     parser.add_argument("--every", type=int, default=10, help="use every Nth dialogue of FriendsQA test")
     parser.add_argument("--tuned", action="store_true", help="also time the pipeline in bf16 with 512 tokens")
     args = parser.parse_args()
 
     data = dqbench.load_dataset("friendsqa")
     chosen = {dialogue.id for dialogue in data.dialogues[:: args.every]}
-    examples = [example for example in data.examples if example.dialogue.id in chosen]
-    queries = [example.query for example in examples]
-    model = load_model(f"hf:{args.model}")
-    runtime = model.adapter.runtime
-    print(f"{len(queries)} questions, {args.model}, {runtime.hardware}")
-
-    def report(name, seconds, predictions):
-        f1 = means([score_row(e, p) for e, p in zip(examples, predictions, strict=True)])["f1"]
-        print(f"{name:<28}{len(queries) / seconds:6.1f} questions/s   F1 {f1:.1f}", flush=True)
-
-    model.predict(queries[:1])
-    began = time.perf_counter()
-    predictions = model.predict(queries)
-    ours = time.perf_counter() - began
-    report(f"dqbench, {runtime.precision}", ours, predictions)
-
-    items = [{"question": q.question, "context": " ".join(map(str, q.dialogue.utterances))} for q in queries]
+    data = data.with_examples(example for example in data.examples if example.dialogue.id in chosen)
+    print(f"{len(data.examples)} questions, {args.model}")
+    (answering, whole, device), *_ = [time_ours(args.model, precision, data) for precision in args.precisions]
     for mode in ("default", "tuned")[: 1 + args.tuned]:
-        worker = [args.reference, Path(__file__).with_name("pipeline_worker.py"), args.model, str(runtime.device), mode]
-        output = subprocess.run(worker, input=json.dumps(items), stdout=subprocess.PIPE, text=True, check=True)
-        result = json.loads(output.stdout)
-        report(f"pipeline {result['version']}, {mode}", result["seconds"], map(dqbench.Prediction, result["answers"]))
-        print(f"dqbench is {result['seconds'] / ours:.1f} times as fast")
+        theirs = time_pipeline(args.reference, args.model, device, mode, data)
+        print(f"  dqbench answers {theirs[0] / answering:.1f} times as fast; whole process, {theirs[1] / whole:.1f}")
 
 
 if __name__ == "__main__":

@@ -43,7 +43,9 @@ class Pointer(nn.Module):
         self.tokens, self.state, self.logit = nn.Linear(tokens, width), nn.Linear(state, width), nn.Linear(width, 1)
 
     def forward(self, tokens: Tensor, allowed: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.logit((self.tokens(tokens) + self.state(state)[:, None]).tanh())[..., 0]
+        both = self.tokens(tokens) + self.state(state)[:, None]
+        # Unnormalised, tanh saturates, and tokens that tie get no gradient to part them.
+        logits = self.logit(nn.functional.layer_norm(both, both.shape[-1:]).tanh())[..., 0]
         return logits, (logits.masked_fill(~allowed, MASKED).softmax(1)[:, None] @ tokens)[:, 0]
 
 

@@ -76,8 +76,12 @@ def backbones(tmp_path_factory):
 
     examples = [e for split in ("train", "test") for e in dqbench.load_dataset("demo", split).examples]
     texts = [*dict.fromkeys(str(e.dialogue) for e in examples), *(e.question for e in examples), "é ë ü 🙂 东 京"]
-    wordpiece = t.BertTokenizer(do_lower_case=False).train_new_from_iterator(texts, 1500, show_progress=False)
     byte_level = t.RobertaTokenizer().train_new_from_iterator(texts, 1500, show_progress=False)
+    # The WordPiece trainer gives another vocabulary each time, so this one borrows the byte-level pieces.
+    pieces = {*"".join(texts), *(byte_level.decode([i]) for i in range(len(byte_level)))}
+    entries = {piece.strip() for piece in pieces} | {f"##{piece}" for piece in pieces if piece.isalnum()}
+    entries = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(filter(None, entries))]
+    wordpiece = t.BertTokenizer({entry: i for i, entry in enumerate(entries)}, do_lower_case=False)
     size = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
     configs = {
         "bert": t.BertConfig(**size),

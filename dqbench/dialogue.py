@@ -86,8 +86,7 @@ class Dialogue:
     @property
     def speakers(self) -> tuple[str, ...]:
         """The people who speak, in order of appearance."""
-        names = (name for utterance in self.utterances for name in utterance.speakers)
-        return tuple(dict.fromkeys(name for name in names if name not in NOT_PEOPLE))
+        return tuple({name: None for u in self.utterances for name in u.speakers if name not in NOT_PEOPLE})
 
 
 @dataclass(frozen=True, slots=True)

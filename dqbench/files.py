@@ -72,7 +72,8 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def write_json_lines(path: Path, values: Iterable[Any]) -> None:
-    write_text(path, (json.dumps(value, ensure_ascii=False) + "\n" for value in values))
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    write_text(path, (encode(value) + "\n" for value in values))
 
 
 @contextmanager

@@ -33,6 +33,8 @@ def score_answer(prediction: Prediction, answers: Sequence[Answer], protocol: st
     f1 = max(_f1(predicted, reference) for reference in references)
     if emory:
         sm, em, f1 = um * f1, um * em, um * f1
+    elif not f1:
+        sm = 0.0
     else:
         sm = max(_f1(list(set(predicted)), list(set(reference))) for reference in references)
     return {"um": 100.0 * um, "sm": 100 * sm, "em": 100 * em, "f1": 100 * f1}
@@ -41,5 +43,8 @@ def score_answer(prediction: Prediction, answers: Sequence[Answer], protocol: st
 def _f1(predicted: list[str], gold: list[str]) -> float:
     if predicted == gold:
         return 1.0
-    shared = sum(min(predicted.count(word), gold.count(word)) for word in set(predicted).intersection(gold))
+    common = set(predicted).intersection(gold)
+    if not common:
+        return 0.0
+    shared = sum(min(predicted.count(word), gold.count(word)) for word in common)
     return 2 * shared / (len(predicted) + len(gold))

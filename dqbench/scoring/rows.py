@@ -25,10 +25,12 @@ class Row:
     paraphrase_of: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        line = {"id": self.id} | {key: getattr(self.prediction, key) for key in _PREDICTION_KEYS}
-        line |= self.scores | {"dialogue": self.dialogue, "slices": self.slices, "flags": self.flags}
-        line["paraphrase_of"] = self.paraphrase_of
-        return {key: value for key, value in line.items() if value is not None}
+        line: dict[str, Any] = {"id": self.id}
+        for key in _PREDICTION_KEYS:
+            if (value := getattr(self.prediction, key)) is not None:
+                line[key] = value
+        line.update(self.scores, dialogue=self.dialogue, slices=self.slices, flags=self.flags)
+        return line if self.paraphrase_of is None else line | {"paraphrase_of": self.paraphrase_of}
 
     @staticmethod
     def from_json(line: dict[str, Any]) -> "Row":

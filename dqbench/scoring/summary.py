@@ -10,7 +10,7 @@ import numpy as np
 from dqbench.scoring import slices
 from dqbench.scoring.metrics import METRICS
 from dqbench.scoring.rows import Row
-from dqbench.scoring.statistics import TOO_FEW, cluster_indexes, clustered
+from dqbench.scoring.statistics import TOO_FEW, Clusters, Floats, cluster_indexes, clustered
 from dqbench.text import normalize
 
 
@@ -20,23 +20,33 @@ def means(rows: Sequence[Row]) -> dict[str, float]:
 
 def grouped(rows: Sequence[Row]) -> dict[str, dict[str, list[Row]]]:
     """Slice name to group to rows, in the order that tables show them."""
-    found: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
+    return {name: {g: [rows[i] for i in at] for g, at in groups.items()} for name, groups in _positions(rows).items()}
+
+
+def _positions(rows: Sequence[Row]) -> dict[str, dict[str, list[int]]]:
+    found: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for position, row in enumerate(rows):
         for name, group in row.slices.items():
-            found[name][group].append(row)
+            found[name][group].append(position)
     return {name: {g: groups[g] for g in slices.ordered(name, groups)} for name, groups in found.items()}
 
 
 def summarize(rows: Sequence[Row]) -> dict[str, Any]:
     abstained = sum(not row.prediction.text.strip() and not row.prediction.problem for row in rows)
+    scores = {metric: np.array([row.scores[metric] for row in rows]) for metric in METRICS}
+    clusters = cluster_indexes([row.dialogue for row in rows])
+
+    def of_group(positions: list[int]) -> dict[str, Any]:
+        at = np.array(positions)
+        own = {metric: values[at] for metric, values in scores.items()}
+        renumbered = np.unique(clusters[at], return_inverse=True)[1]
+        return {"n": len(at), **{m: fmean(v.tolist()) for m, v in own.items()}, **_uncertainty(own, renumbered)}
+
     return {
         "n": len(rows),
         "metrics": means(rows),
-        **_uncertainty(rows),
-        "slices": {
-            name: {g: {"n": len(part), **means(part), **_uncertainty(part)} for g, part in groups.items()}
-            for name, groups in grouped(rows).items()
-        },
+        **_uncertainty(scores, clusters),
+        "slices": {name: {g: of_group(at) for g, at in groups.items()} for name, groups in _positions(rows).items()},
         "consistency": _consistency(rows),
         "answers": {"abstained": abstained, **Counter(flag for row in rows for flag in row.flags)},
         "problems": dict(Counter(row.prediction.problem for row in rows if row.prediction.problem)),
@@ -50,11 +60,10 @@ def _tokens(rows: Sequence[Row]) -> dict[str, dict[str, int]]:
     return {"tokens": {"prompt": prompt, "reply": reply}} if prompt or reply else {}
 
 
-def _uncertainty(rows: Sequence[Row]) -> dict[str, Any]:
-    clusters = cluster_indexes([row.dialogue for row in rows])
+def _uncertainty(scores: dict[str, Floats], clusters: Clusters) -> dict[str, Any]:
     intervals: dict[str, list[float] | None] = dict.fromkeys(METRICS)
     for metric in METRICS:
-        if estimate := clustered(np.array([row.scores[metric] for row in rows]), clusters):
+        if estimate := clustered(scores[metric], clusters):
             intervals[metric] = [min(100.0, max(0.0, bound)) for bound in estimate.interval]
     reason = {} if intervals["f1"] else {"reason": TOO_FEW}
     return {"dialogues": int(clusters.max()) + 1, "intervals": intervals, **reason}

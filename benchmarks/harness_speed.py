@@ -2,7 +2,8 @@
 
     python benchmarks/harness_speed.py
 
-Evaluating covers asking, scoring, the slices and saving the run. Each case has its own process.
+Evaluating covers asking, scoring, the slices and saving the run. Each try has its own process, and a case's
+figures are medians over its tries.
 """
 
 import resource
@@ -12,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import median
 
 import dqbench
 
@@ -25,12 +27,12 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def measure(file):
-    dqbench.evaluate(FirstWord(), "demo", out=file.with_suffix(".warm"))
+def measure(file, attempt):
+    dqbench.evaluate(FirstWord(), "demo", out=file.with_suffix(f".warm{attempt}"))
     before, began = peak_megabytes(), time.perf_counter()
     data = dqbench.load_dataset(file, abstain=True)
     read = time.perf_counter()
-    run = dqbench.evaluate(FirstWord(), data, out=file.with_suffix(".run"))
+    run = dqbench.evaluate(FirstWord(), data, out=file.with_suffix(f".run{attempt}"))
     return run.n, read - began, time.perf_counter() - read, peak_megabytes() - before
 
 
@@ -52,6 +54,7 @@ def write(file, name, times, length):
     data.with_examples(copies(examples, times, length)).save(file)
 
 
+TRIES = 3
 CASES = {
     "Molweni train": ("molweni", 1, 1),
     "  ten times as many": ("molweni", 10, 1),
@@ -67,6 +70,7 @@ if __name__ == "__main__":
         for number, (title, case) in enumerate(CASES.items()):
             file = Path(folder, f"{number}.jsonl")
             fresh.submit(write, file, *case).result()
-            n, reading, seconds, megabytes = fresh.submit(measure, file).result()
+            tries = [fresh.submit(measure, file, attempt).result() for attempt in range(TRIES)]
+            n, reading, seconds, megabytes = map(median, zip(*tries, strict=True))
             print(f"{title}: {n:,} questions, read in {reading:.1f} s, evaluated in {seconds:.1f} s", end=" ")
             print(f"({n / seconds:,.0f} a second), {megabytes:.0f} MB above start-up")

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test install
+.PHONY: demo test types pytest install
 
 demo: install
 	$(BIN)/dqbench demo
@@ -9,7 +9,12 @@ demo: install
 test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(MAKE) -j2 types pytest
+
+types: install
 	$(BIN)/mypy
+
+pytest: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 install: .venv/installed

@@ -44,7 +44,8 @@ def peak_gib(device):
 
 def measure(name, size, examples, tokenizer, runtime, args):
     architecture = plugins.imported(REFERENCE[name])
-    recipe = make_recipe(name, architecture, "paper", "demo", 0, {"batch_size": args.batch_size})
+    # With one validation, at the end, no training state is written.
+    recipe = make_recipe(name, architecture, "paper", "demo", 0, {"batch_size": args.batch_size, "validations": 1})
     settings, (width, layers, heads) = recipe.settings, SIZES[size]
     config = BertConfig(
         hidden_size=width, num_hidden_layers=layers, num_attention_heads=heads, intermediate_size=4 * width

@@ -18,13 +18,20 @@ Edges = Mapping[str, Tensor]
 GAT_HEADS = 4
 
 
+def _linear(width: int) -> nn.Linear:
+    """With He's initialisation. Under torch's default, three layers shrink the signal until edges change nothing."""
+    layer = nn.Linear(width, width, bias=False)
+    nn.init.kaiming_normal_(layer.weight)
+    return layer
+
+
 class Rgcn(nn.Module):
     """Liu et al., Eq. 2, before σ: W_self h_i + Σ_r mean over j in N_r(i) of W_r h_j."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.loop = nn.Linear(width, width, bias=False)
-        self.relations = nn.Parameter(torch.randn(EDGE_TYPES, width, width) / (3 * width) ** 0.5)
+        self.loop = _linear(width)
+        self.relations = nn.Parameter(torch.randn(EDGE_TYPES, width, width) / width**0.5)
 
     def forward(self, nodes: Tensor, graph: Edges, backend: Backend) -> Tensor:
         slots = len(graph["slot_nodes"])
@@ -37,7 +44,7 @@ class Rgcn(nn.Module):
 class Gcn(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.linear = nn.Linear(width, width, bias=False)
+        self.linear = _linear(width)
 
     def forward(self, nodes: Tensor, graph: Edges, backend: Backend) -> Tensor:
         values = self.linear(nodes).float()[:, None]
@@ -47,7 +54,7 @@ class Gcn(nn.Module):
 class Gat(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.linear = nn.Linear(width, width, bias=False)
+        self.linear = _linear(width)
         self.attention = nn.Parameter(torch.randn(2, GAT_HEADS, width // GAT_HEADS) / width**0.5)  # source, target
 
     def forward(self, nodes: Tensor, graph: Edges, backend: Backend) -> Tensor:

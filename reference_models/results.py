@@ -1,9 +1,10 @@
 """Write docs/results.md, and the scores on each card, from the summaries in reference_models/runs.
 
     python reference_models/results.py
-    python reference_models/results.py --keep runs/mine --name limn-base --command "dqbench train ..."
+    python reference_models/results.py --keep runs/mine --name friendsqa-limn-base-seed0 --command "dqbench train ..."
 
-`--keep` first adds the summary of a run or an attack, without its predictions or local paths.
+`--keep` first adds a summary, without predictions or local paths: of a run, of an attack, or of a file that holds
+the output of `dqbench compare --json`.
 """
 
 import argparse
@@ -12,13 +13,14 @@ import json
 import re
 from importlib.resources import files
 from pathlib import Path
+from statistics import fmean
 
 import dqbench
 from dqbench.adapters.lookup import REFERENCE
 from dqbench.files import write_json
 from dqbench.reports.formats import markdown_text
 from dqbench.reports.widgets import figure, interval, p_value
-from dqbench.runs.systems import unseeded
+from dqbench.runs.systems import group_systems, unseeded
 from dqbench.scoring import METRICS
 
 HERE = Path(__file__).parent
@@ -49,12 +51,27 @@ splits under the `squad` protocol, and settings were chosen on dev. A trained ro
 backbone that was already tuned on SQuAD, so it does not reproduce a paper's row: see [training](training.md).
 Intervals are clustered by dialogue. Quoted figures come from their authors' scorers.
 """
+PAIRED = """From `dqbench compare`, on all test questions. The test counts the variance between dialogues and between
+seeds, and p has Holm's correction within each command.
+"""
+ATTACKED = "F1 on the attacked questions of FriendsQA, with the attack's seed 0, as a mean over the model's seeds.\n"
+
+
+def read(path):
+    return json.loads(path.read_bytes())
 
 
 def keep(source, name, command):
+    if source.is_file():
+        record = read(source)
+        for system in record["systems"]:
+            del system["runs"]
+        write_json(HERE / "runs" / name / "comparison.json", record | {"command": command})
+        return
     for relative in ("attack.json", "clean/run.json") if (source / "attack.json").exists() else ("run.json",):
-        record = json.loads((source / relative).read_bytes())
-        record = {key: value for key, value in record.items() if key not in ("run", "runs", "examples")}
+        record = {
+            key: value for key, value in read(source / relative).items() if key not in ("run", "runs", "examples")
+        }
         write_json(HERE / "runs" / name / relative, record | {"command": command})
 
 
@@ -64,19 +81,23 @@ def table(headers, rows):
 
 
 def measured(runs):
+    """A row for each system, with the means of its seeds."""
     rows = []
-    for run in sorted(runs, key=lambda run: (run.record["data"]["name"], run.metrics["f1"])):
-        details = run.record["model"]["details"]
+    for seeds in (system.runs for system in group_systems(runs)):
+        run, details = seeds[0], seeds[0].record["model"]["details"]
         training = details.get("training")
-        budget = f"{training['steps']:,} steps, seed {training['seed']}" if training else "untrained"
+        budget = f"{training['steps']:,} steps" if training else "untrained"
         if extra := details.get("extra_training_data"):
             budget += f"; extra data: {', '.join(extra)}"
         machine = training or details
         hardware = f"{machine['hardware']}, {machine['precision']}" if "hardware" in machine else "any"
-        about = [details.get("backbone", "none"), budget, hardware]
-        scores = [*(figure(run.metrics[metric]) for metric in METRICS), interval(run.intervals["f1"])]
-        rows.append([TITLES[run.record["data"]["name"]], markdown_text(run.name), *scores, *map(markdown_text, about)])
-    return table(["Data set", "Model", *SCORES, "F1 interval", "Backbone", "Budget", "Hardware"], rows)
+        scores = [figure(fmean(run.metrics[metric] for run in seeds)) for metric in METRICS]
+        margin = figure(fmean(run.intervals["f1"][1] - run.metrics["f1"] for run in seeds))
+        each = [f"{r.record['model']['details']['seed']}: {figure(r.metrics['f1'])}" for r in seeds if training]
+        about = map(markdown_text, [", ".join(each) or "–", details.get("backbone", "none"), budget, hardware])
+        rows.append([TITLES[run.record["data"]["name"]], markdown_text(run.name), *scores, margin, *about])
+    rows.sort(key=lambda row: (row[0], float(row[5])))
+    return table(["Data set", "Model", *SCORES, "±", "Seed: F1", "Backbone", "Budget", "Hardware"], rows)
 
 
 def quoted(wanted):
@@ -96,14 +117,41 @@ def quoted(wanted):
 
 
 def robustness(paths):
-    rows = []
+    groups = {}
     for path in paths:
-        result, clean = json.loads(path.read_bytes()), dqbench.load_run(path.parent / "clean")
-        part, test = result["subset"], result["tests"]["attack"]
-        scores = [figure(part[key] and part[key]["f1"]) for key in ("clean", "control", "attack")]
-        drop = [figure(test["difference"], "+"), interval(test["interval"], "+"), p_value(test["p_clustered"])]
-        rows.append([markdown_text(clean.name), unseeded(result["name"]), f"{part['n']:,}", *scores, *drop])
-    return table(["Model", "Attack", "n", "Original", "Control", "Attacked", "Difference", "Interval", "p"], rows)
+        result = read(path)
+        groups.setdefault((dqbench.load_run(path.parent / "clean").name, unseeded(result["name"])), []).append(result)
+    rows = []
+    for (model, attack), seeds in sorted(groups.items()):
+        parts, tests = [seed["subset"] for seed in seeds], [seed["tests"]["attack"] for seed in seeds]
+        scores = [
+            figure(parts[0][k] and fmean(part[k]["f1"] for part in parts)) for k in ("clean", "control", "attack")
+        ]
+        drop = figure(fmean(test["difference"] for test in tests), "+")
+        margin = figure(fmean(test["interval"][1] - test["difference"] for test in tests))
+        rows.append([markdown_text(model), attack, str(len(seeds)), f"{parts[0]['n']:,}", *scores, drop, margin])
+    return table(["Model", "Attack", "Seeds", "n", "Original", "Control", "Attacked", "Difference", "±"], rows)
+
+
+def paired(paths):
+    rows = []
+    for record in map(read, paths):
+        seeds = {system["name"]: system["seeds"] for system in record["systems"]}
+        title = TITLES[re.search(r"data:(\w+)", record["signature"])[1]]
+        for test in record["comparisons"]:
+            names = [markdown_text(test[side]) for side in "ba"]
+            result = [figure(test["difference"], "+"), interval(test["interval"], "+"), p_value(test["p_adjusted"])]
+            rows.append([title, *names, f"{seeds[test['b']]}, {seeds[test['a']]}", *result])
+    return table(["Data set", "Model", "Against", "Seeds", "F1 difference", "Interval", "p"], rows)
+
+
+def commands(paths):
+    """Summaries that differ only in their seed share a line."""
+    lines = {
+        (re.sub(r"-seed\d+$", "", path.parent.name), re.sub(r"--seed \d+", "--seed N", read(path)["command"])): None
+        for path in paths
+    }
+    return table(["Summary", "Command"], [[name, f"`{command}`"] for name, command in lines])
 
 
 def unmeasured(runs):
@@ -127,15 +175,13 @@ def unmeasured(runs):
 def pages():
     """Each page's path and its text."""
     runs = [dqbench.load_run(path) for path in sorted(HERE.glob("runs/*/run.json"))]
-    attacks = sorted(HERE.glob("runs/*/attack.json"))
     parts = [INTRODUCTION]
     for name, title in TITLES.items():
         own = [run for run in runs if run.record["data"]["name"] == name]
         parts += [f"## {title}\n", measured(own), quoted(lambda row, name=name: row["dataset"] == name)]
-    parts += ["## Under attack\n", "F1 on the attacked questions of FriendsQA, with seed 0.\n", robustness(attacks)]
-    summaries = sorted([*(run.path / "run.json" for run in runs), *attacks])
-    commands = [[path.parent.name, f"`{json.loads(path.read_bytes())['command']}`"] for path in summaries]
-    parts += ["## Commands\n", table(["Summary", "Command"], commands)]
+    parts += ["## Paired tests\n", PAIRED, paired(sorted(HERE.glob("runs/*/comparison.json")))]
+    parts += ["## Under attack\n", ATTACKED, robustness(sorted(HERE.glob("runs/*/attack.json")))]
+    parts += ["## Commands\n", commands(sorted(HERE.glob("runs/*/*.json")))]
     missing = "".join(f"$ {line}\n" for line in unmeasured(runs))
     parts += ["## Not yet measured\n", f"The `paper` preset needs a GPU.\n\n```console\n{missing}```\n"]
     yield HERE.parent / "docs/results.md", "\n".join(parts)
@@ -150,7 +196,7 @@ def pages():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--keep", type=Path, help="a run's or an attack's folder")
+    parser.add_argument("--keep", type=Path, help="a run's or an attack's folder, or a comparison's file")
     parser.add_argument("--name", help="the summary's folder; start it with the experiment's name, if it is from one")
     parser.add_argument("--command", help="what made the run")
     args = parser.parse_args()

@@ -32,14 +32,10 @@ class HubReader(SpanReader):
     ) -> None:
         runtime = choose_runtime(device, precision)
         attention = implementation(pretrained.load(AutoConfig, name))
-        model, report = pretrained.load(
-            AutoModelForQuestionAnswering,
-            name,
-            dtype=runtime.dtype,
-            attn_implementation=attention,
-            output_loading_info=True,
+        model, missing = pretrained.load_model(
+            AutoModelForQuestionAnswering, name, dtype=runtime.dtype, attn_implementation=attention
         )
-        if missing := sorted(report["missing_keys"]):
+        if missing:
             raise UserError(
                 f"{name} is not a trained extractive reader: it lacks {missing[0]}, so its answers would be "
                 f"random. Train one with: dqbench train --model bert --set backbone={name}"

@@ -29,10 +29,8 @@ def load_backbone(settings: Settings) -> Any:
     """With its span layer, which is random unless the backbone is a trained reader."""
     config = load_config(settings)
     options = {"config": config, "dtype": "float32", "attn_implementation": implementation(config)}
-    model, report = pretrained.load(
-        AutoModelForQuestionAnswering, settings.backbone, output_loading_info=True, **options
-    )
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("qa_outputs")):
+    model, lacking = pretrained.load_model(AutoModelForQuestionAnswering, settings.backbone, **options)
+    if missing := [key for key in lacking if not key.startswith("qa_outputs")]:
         raise UserError(f"{settings.backbone} lacks the weight {missing[0]}. Choose a complete checkpoint.")
     return model
 

@@ -37,6 +37,15 @@ def load(loader: Any, name: str, **options: Any) -> Any:
         ) from None
 
 
+def load_model(loader: Any, name: str, **options: Any) -> tuple[Any, list[str]]:
+    """A model, and the weights that its checkpoint lacks.
+
+    By default transformers swaps in GPU kernels from the Hub, so a score would depend on what could be downloaded.
+    """
+    model, report = load(loader, name, output_loading_info=True, use_kernels=False, **options)
+    return model, sorted(report["missing_keys"])
+
+
 def revision(name: str) -> str:
     """What identifies the weights: a folder's content, or the Hub commit that was loaded."""
     from transformers.utils import cached_file

@@ -50,8 +50,8 @@ class ChatModel(Prompted):
         if self.context > (positions or self.context):
             raise UserError(f"{name} reads at most {positions:,} tokens. Lower --set context.")
         loader = AutoModelForCausalLM if self.causal else AutoModelForSeq2SeqLM
-        model, report = pretrained.load(loader, name, dtype=self.runtime.dtype, output_loading_info=True)
-        if missing := sorted(report["missing_keys"]):
+        model, missing = pretrained.load_model(loader, name, dtype=self.runtime.dtype)
+        if missing:
             raise UserError(f"{name} is not a language model: it lacks {missing[0]}. For a reader, use hf:{name}.")
         self.model = model.to(self.runtime.device).eval()
         self.tokenizer = pretrained.load(AutoTokenizer, name, padding_side="left" if self.causal else "right")

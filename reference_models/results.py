@@ -47,9 +47,10 @@ WANTED = [
 INTRODUCTION = """# Results
 
 Written by `reference_models/results.py` from the summaries in `reference_models/runs`. Scores are on whole test
-splits under the `squad` protocol, and settings were chosen on dev. A trained row is one seed at a CPU's budget, on a
-backbone that was already tuned on SQuAD, so it does not reproduce a paper's row: see [training](training.md).
-Intervals are clustered by dialogue. Quoted figures come from their authors' scorers.
+splits under the `squad` protocol, and settings were chosen on dev. A row is the mean of the seeds that it lists, and
+± is half the width of a 95% interval for F1, clustered by dialogue. `quick` and `base` start from a backbone that was
+already tuned on SQuAD, so they do not reproduce a paper's row: see [training](training.md). Quoted figures come from
+their authors' scorers.
 """
 PAIRED = """From `dqbench compare`, on all test questions. The test counts the variance between dialogues and between
 seeds, and p has Holm's correction within each command.

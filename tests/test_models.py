@@ -266,6 +266,10 @@ def test_cpu_and_cuda_agree(backbones, name, demo):
     assert spans(rig.reader("cuda").predict(queries)) == spans(rig.reader("cpu").predict(queries))
 
 
+def test_a_backbone_takes_no_kernels_from_the_hub(backbones):
+    assert not load_backbone(Rig(backbones["bert"], "bert", {}).recipe.settings).use_kernels
+
+
 @pytest.mark.parametrize("family", ["bert", "electra", "roberta", "distilbert"])
 def test_cada_biases_every_layer_of_any_backbone(backbones, family):
     rig = Rig(backbones[family], "cada", {})

@@ -12,9 +12,11 @@ from dqbench import Answer, UserError
 from dqbench.adapters.lookup import REFERENCE
 from dqbench.models.bert import Bert
 from dqbench.models.training import job, loop, settings
+from dqbench.models.training.estimate import training_seconds
 from dqbench.models.training.examples import targets
 from dqbench.models.training.validation import best_threshold
 from dqbench.plugins import imported
+from dqbench.spans.runtime import choose_runtime
 
 cuda = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")]
 
@@ -223,3 +225,11 @@ def test_int8_is_for_evaluating_span_models_alone(cli, tiny_presets):
     assert "for evaluation only" in result.err
     refused = cli("eval", "--model", "chat:any", *shared)
     assert (refused.code, "int8 is for hf:" in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_the_time_estimate_counts_recurrent_layers_and_leaves_them_alone(precision):
+    layer, state = torch.nn.GRU(4, 4, batch_first=True).requires_grad_(False), torch.get_rng_state()
+    assert training_seconds(layer, choose_runtime("cpu", precision), 1000, 0) > 0
+    assert not any(parameter.requires_grad for parameter in layer.parameters())
+    assert torch.equal(torch.get_rng_state(), state)

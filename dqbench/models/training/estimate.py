@@ -1,5 +1,6 @@
 """How long training will take on this machine, from a count of operations and a timed matrix product."""
 
+import copy
 import time
 
 import torch
@@ -16,7 +17,23 @@ def training_seconds(model: nn.Module, runtime: Runtime, train_tokens: float, de
     weights = [layer.weight for layer in model.modules() if isinstance(layer, nn.Linear)]
     forward = sum(2 * weight.numel() for weight in weights)
     backward = sum(4 * weight.numel() for weight in weights if weight.requires_grad)
-    return ((forward + backward) * train_tokens + forward * dev_tokens) / (_EFFICIENCY * operations_per_second(runtime))
+    operations = (forward + backward) * train_tokens + forward * dev_tokens
+    recurrent = sum(_seconds_per_token(layer, runtime) for layer in model.modules() if isinstance(layer, nn.GRU))
+    return operations / (_EFFICIENCY * operations_per_second(runtime)) + recurrent * train_tokens
+
+
+def _seconds_per_token(layer: nn.GRU, runtime: Runtime) -> float:
+    """A GRU takes one token at a time, far below a matrix product's speed, so it is timed instead."""
+    layer = copy.deepcopy(layer).to(runtime.device).requires_grad_()
+    states = torch.ones(8, 64, layer.input_size, device=runtime.device, requires_grad=True)
+    times = []
+    for _ in range(3):
+        began = time.perf_counter()
+        with torch.autocast(runtime.device.type, runtime.dtype, enabled=runtime.dtype != torch.float32):
+            output = layer(states)[0]
+        torch.autograd.grad(output.sum(), [states, *layer.parameters()])[0][0, 0, 0].item()
+        times.append(time.perf_counter() - began)
+    return min(times) / (8 * 64)
 
 
 def operations_per_second(runtime: Runtime, rows: int = 1024) -> float:

@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -277,6 +278,22 @@ def test_nothing_is_bought_twice(server, cli, demo, fault):
     assert list(server.answered.values()) == [1] * len(demo)
     assert result["tokens"]["reply"] == 3 * len(demo)
     assert cli("eval", *server.flags, "--out", "run", "--set", "temperature=1").code == 2
+
+
+def test_ctrl_c_while_a_request_is_handed_to_the_pool(server, cli, demo, monkeypatch):
+    submit, handler = ThreadPoolExecutor.submit, signal.getsignal(signal.SIGINT)
+
+    def interrupted(*arguments):
+        future = submit(*arguments)
+        signal.raise_signal(signal.SIGINT)
+        return future
+
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", interrupted)
+    server.behave = lambda question, attempt: "unanswerable"
+    outcome = cli("eval", *server.flags, "--out", "run")
+    assert (outcome.code, len(server.answered)) == (130, 1)
+    assert f"1 of {len(demo)} answers are saved" in outcome.err
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 @pytest.mark.parametrize(("status", "words"), [(401, f"Incorrect API key: {KEY}"), (404, "The model m does not exist")])

@@ -2,11 +2,14 @@
 
 import os
 import re
+import signal
+import threading
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
+from types import FrameType
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -18,6 +21,7 @@ from dqbench.errors import UserError, whole_number
 
 _TRIES_WHEN_EMPTY = 3
 _MOST_CONCURRENCY = 512
+_SECONDS_TO_NOTICE = 0.2
 # A shorter key is a stand-in for a local server, such as "none", and may be an ordinary word of a reply.
 _SHORTEST_SECRET = 8
 _OVER_CONTEXT = re.compile(r"context.(length|size|window)|maximum model length|prompt is too long", re.IGNORECASE)
@@ -82,23 +86,24 @@ class ServerModel(Prompted):
         waiting = enumerate(queries)
         running: dict[Future[Prediction], int] = {}
         stop: BaseException | None = None
-        with ThreadPoolExecutor(self.concurrency) as pool:
+        with _held_interrupts() as interrupts, ThreadPoolExecutor(self.concurrency) as pool:
             while True:
-                try:
-                    for index, query in islice(waiting, 0 if stop else self.concurrency - len(running)):
-                        running[pool.submit(self._ask, query)] = index
-                    if not running:
-                        break
-                    for future in wait(running, return_when=FIRST_COMPLETED).done:
-                        if failure := future.exception():
-                            stop = stop or failure
-                        else:
-                            deliver(running[future], future.result())
-                        del running[future]
-                except KeyboardInterrupt as interrupt:
+                if interrupts:
                     notice(f"Stopping, once the {len(running)} requests under way are answered and saved.")
-                    stop = interrupt
-        if stop:
+                    stop = interrupts.pop()
+                if not stop and len(running) < self.concurrency and (item := next(waiting, None)):
+                    index, query = item
+                    running[pool.submit(self._ask, query)] = index
+                    continue
+                if not running:
+                    break
+                for future in wait(running, _SECONDS_TO_NOTICE, FIRST_COMPLETED).done:
+                    index = running.pop(future)
+                    if failure := future.exception():
+                        stop = stop or failure
+                    else:
+                        deliver(index, future.result())
+        if stop := next(iter(interrupts), stop):
             raise stop
 
     def _ask(self, query: Query) -> Prediction:
@@ -155,6 +160,28 @@ class ServerModel(Prompted):
 
     def _hidden(self, text: str, shortest: int = 1) -> str:
         return text.replace(self.key, "[key]") if len(self.key) >= shortest else text
+
+
+@contextmanager
+def _held_interrupts() -> Iterator[list[KeyboardInterrupt]]:
+    """Collect Ctrl-C in a list. Raised inside a thread pool, it can lose a request or leave a lock held for good."""
+    interrupts: list[KeyboardInterrupt] = []
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield interrupts
+        return
+
+    def hold(number: int, frame: FrameType | None) -> None:
+        try:
+            handler(number, frame)
+        except KeyboardInterrupt as interrupt:
+            interrupts.append(interrupt)
+
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield interrupts
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _key(variable: str, *, required: bool) -> str:

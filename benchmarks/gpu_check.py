@@ -23,7 +23,7 @@ from dqbench import plugins
 from dqbench.adapters.lookup import REFERENCE
 from dqbench.knowledge import KnowledgeChoice
 from dqbench.models.trained import TrainedReader, snapshot
-from dqbench.models.training.examples import training_windows
+from dqbench.models.training.examples import collate_lessons, training_lessons
 from dqbench.models.training.loop import Task, fit
 from dqbench.models.training.settings import make_recipe
 from dqbench.spans.attention import implementation
@@ -55,15 +55,17 @@ def measure(name, size, examples, tokenizer, runtime, args):
     model.freeze()
     featuriser = Featuriser(tokenizer, 512, model.layout)
     examples = (examples * args.steps * args.batch_size)[: args.steps * args.batch_size]
-    windows = training_windows(examples, featuriser, settings, 0, len(examples))
-    task = Task(f"{name}, {size}", windows, partial(model.collate, featuriser=featuriser), args.steps)
+    lessons = training_lessons(examples, featuriser, settings, 0, len(examples))
+    collate = partial(collate_lessons, collate=model.collate, featuriser=featuriser)
+    task = Task(f"{name}, {size}", lessons, collate, args.steps)
+    tokens = sum(len(window) for lesson in lessons for window in lesson.windows)
     peak_gib(runtime.device)
     with tempfile.TemporaryDirectory() as folder:
         effort = fit(model, task, settings, runtime, 0, Path(folder))
     result = {
         "model": name,
         "size": size,
-        "training_tokens_per_second": round(sum(map(len, windows)) / args.steps / effort.seconds_per_step),
+        "training_tokens_per_second": round(tokens / args.steps / effort.seconds_per_step),
         "training_peak_gib": peak_gib(runtime.device),
     }
     reader = TrainedReader(snapshot(model.cpu()), featuriser, runtime)

@@ -19,7 +19,7 @@ from transformers.trainer_callback import PrinterCallback
 import dqbench
 from dqbench.models.backbones import load_backbone, load_featuriser
 from dqbench.models.bert import Bert
-from dqbench.models.training.examples import training_windows
+from dqbench.models.training.examples import training_lessons
 from dqbench.models.training.loop import Task, fit
 from dqbench.models.training.settings import make_recipe
 from dqbench.spans.batches import collate
@@ -83,7 +83,8 @@ def main():
     settings = preset.settings
     featuriser = load_featuriser(settings.backbone, Bert(load_backbone(settings), preset.options, settings))
     examples = dqbench.load_dataset(args.dataset, "train").examples
-    windows = training_windows(examples, featuriser, settings, 0, args.steps * settings.batch_size)
+    lessons = training_lessons(examples, featuriser, settings, 0, args.steps * settings.batch_size)
+    windows = [lesson.windows[0] for lesson in lessons]  # The plain Trainer has no use for rival windows.
     tokens = sum(map(len, windows)) / args.steps
     length = settings.train_window or featuriser.length
     print(f"{len(windows)} windows of up to {length} tokens, {settings.backbone}, {runtime.hardware}")

@@ -152,7 +152,8 @@ class Prediction:
     `start` and `end` count in the utterance's text or, with `speaker`, in the speaker's name.
     `raw` keeps the reply that `text` was taken from. A `problem`, such as "cut off", says why there is no
     usable answer: the question is then counted under that label and scored as wrong, never as an abstention.
-    A run totals `prompt_tokens` and `reply_tokens`.
+    A run totals `prompt_tokens` and `reply_tokens`. `confidence` is the model's probability, from 0 to 1, that
+    this answer is right.
     """
 
     text: str
@@ -165,6 +166,7 @@ class Prediction:
     problem: str | None = None
     prompt_tokens: int | None = None
     reply_tokens: int | None = None
+    confidence: float | None = None
 
 
 def fold(text: str) -> str:

@@ -15,11 +15,12 @@ from dqbench.knowledge import KnowledgeChoice
 from dqbench.knowledge.relations import TYPES
 from dqbench.models.blocks import token_graph
 from dqbench.models.blocks.graph_backends import BACKENDS
-from dqbench.models.blocks.graph_layers import LAYERS, Rgcn
+from dqbench.models.blocks.graph_layers import Gat, Gcn, Rgcn
 from dqbench.spans.windows import Featuriser, Layout
 
 needs_dgl = pytest.mark.skipif(find_spec("dgl") is None, reason="needs the extra dgl")
 NODES, WIDTH = 30, 8
+LAYERS = {"rgcn": Rgcn, "gcn": Gcn, "gat": Gat}
 
 
 def random_graph(kind):
@@ -75,7 +76,9 @@ def test_edges_join_leading_subwords_within_each_window(backbones):
     dialogue = Dialogue("d", turns, Knowledge(mentions, (Relation("Zxq", "Wvk", TYPES[2]),)))
     featuriser = Featuriser(AutoTokenizer.from_pretrained(backbones["bert"]), 64, Layout())
     (window,) = featuriser.windows(*featuriser.prepare([Query("q", "Who ?", dialogue)])[0])
-    edges = token_graph.typed_edges([window, window], 64, coreference=True, relations=True)
+    edges = token_graph.typed_edges(
+        [window] * 2, [token_graph.window_nodes(window)] * 2, 64, coreference=True, relations=True
+    )
     assert (edges[0] // 64 == edges[1] // 64).all()
 
     def place(node):
@@ -112,11 +115,11 @@ def test_one_checkpoint_answers_alike_on_both_back_ends(tiny):
     assert pyg.results["counts"]["relation edges"] > 0
 
 
-def test_bert_and_graph_start_from_bertpres_three_stages(tiny, capsys):
+def test_bert_and_graph_start_from_bertpres_stages(tiny, capsys):
     frozen = tiny | {"learning_rate": 1e-12, "pretraining_rate": 0.01}
     plain, pre = (dqbench.train(name, "demo", options=frozen).load()[0] for name in ("bert", "bertpre"))
     graph = dqbench.train("graph", "demo", options=frozen | {"dialogue_pretraining": True}).load()[0]
-    assert capsys.readouterr().err.count("Reusing the pretraining stage") == 3
+    assert capsys.readouterr().err.count("Reusing the pretraining stage") == 4
     torch.testing.assert_close(graph.encoder.state_dict(), pre.encoder.state_dict())
     assert not plain.encoder.layers[0].output.dense.weight.allclose(
         pre.encoder.layers[0].output.dense.weight, atol=1e-4

@@ -18,18 +18,19 @@ from dqbench.models.blocks.attention import Attention, Duma
 from dqbench.models.blocks.utterance_graph import DenseRgcn
 from dqbench.models.checkpoint import open_checkpoint, save_checkpoint
 from dqbench.models.trained import TrainedReader, snapshot
-from dqbench.models.training.examples import training_windows
+from dqbench.models.training.examples import collate_lessons, training_lessons
 from dqbench.models.training.settings import make_recipe
 from dqbench.scoring import score_row
 from dqbench.spans.decode import best_spans
 from dqbench.spans.runtime import choose_runtime
 
 PAPER_STYLE = {"residual": False, "layout": "dialogue-first", "separators": True}
+PAPER_SUP = PAPER_STYLE | {"key_prior": "decoding", "hide_name": "branch"}
 VARIANTS = [
     *((name, {}) for name in REFERENCE),
     ("bert", {"head": "conditional", **PAPER_STYLE}),
-    ("sup", PAPER_STYLE),
-    ("limn", PAPER_STYLE),
+    ("sup", PAPER_SUP),
+    ("limn", PAPER_SUP),
     ("limn", {"pretraining": "none"}),
     ("limn", {"memory": "none"}),
     ("limn", {"interaction": False}),
@@ -37,7 +38,7 @@ VARIANTS = [
     ("limn", {"memory": "attention"}),
     ("limn", {"memory": "gnn"}),
     ("limn", {"head": "linear"}),
-    ("graph", {"residual": False, "activation": "sigmoid", "depth": 1}),
+    ("graph", {"residual": False, "activation": "sigmoid", "depth": 1, "reach": "mentions"}),
     ("graph", {"edges": "coreference", "layer": "gcn"}),
     ("graph", {"edges": "relations", "depth": 5}),
     ("graph", {"layer": "gat", "markers": False}),
@@ -70,8 +71,8 @@ class Rig:
             self.model.encoder.read_vocabulary(self.featuriser.tokenizer, None)
         self.model.freeze()
         self.examples = short_examples()
-        windows = training_windows(self.examples, self.featuriser, replace(settings, strategy="shortest"), 0, 0)
-        self.batch = self.model.collate(windows, self.featuriser)
+        lessons = training_lessons(self.examples, self.featuriser, replace(settings, strategy="shortest"), 0, 0)
+        self.batch = collate_lessons(lessons, self.model.collate, self.featuriser)
         self.queries = [example.query for example in self.examples]
 
     def reader(self, device="cpu", precision="fp32"):
@@ -98,7 +99,7 @@ def short_examples():
 
 
 def spans(predictions):
-    return [replace(prediction, no_answer_probability=None) for prediction in predictions]
+    return [replace(prediction, no_answer_probability=None, confidence=None) for prediction in predictions]
 
 
 @every_variant
@@ -136,7 +137,7 @@ def test_every_trainable_parameter_gets_a_gradient(backbones, name, options, dev
 
 @every_variant
 def test_inference_is_stable(backbones, name, options, demo, tmp_path):
-    """Batched equals alone, saving and loading changes nothing, and neither does deleting the gold."""
+    """Batched equals alone, and saving and loading changes nothing."""
     rig = Rig(backbones["roberta"], name, options | {"window": 128})
     reader, data = rig.reader(), KnowledgeChoice(("gold",)).attach(demo.with_examples(demo.examples[::12]))
     together = reader.predict(data.queries)
@@ -149,9 +150,27 @@ def test_inference_is_stable(backbones, name, options, demo, tmp_path):
     loaded = TrainedReader(*open_checkpoint(tmp_path).load(), reader.runtime, threshold=0.5)
     assert loaded.predict(data.queries) == together
 
-    blind = data.with_examples(replace(example, answers=()) for example in data.examples)
-    with_gold, without = ([row.prediction for row in dqbench.evaluate(reader, d).rows] for d in (data, blind))
-    assert with_gold == without
+
+@every_variant
+@torch.no_grad()
+def test_the_gold_reaches_only_the_targets(backbones, name, options):
+    """On the way that training takes, where the gold is at hand: it moves no input, and no start's score."""
+    rig = Rig(backbones["bert"], name, options)
+    windows = [rig.featuriser.windows(*prepared)[0] for prepared in rig.featuriser.prepare(rig.queries)]
+    blind = rig.model.collate(windows, rig.featuriser)
+    expected = rig.model.eval()(blind)
+    best = expected.spans.start.argmax(1, keepdim=True)
+    for token in (0, -1):
+        told = [replace(window, gold=range(window.span[token], window.span[token] + 1)) for window in windows]
+        batch = rig.model.collate(told, rig.featuriser)
+        torch.testing.assert_close(vars(replace(batch, gold=None, rivals=None, unanswerable=None)), vars(blind))
+        output = rig.model(batch)
+        torch.testing.assert_close(output.no_answer, expected.no_answer)
+        if expected.spans.candidates is None:
+            torch.testing.assert_close(output.spans.start, expected.spans.start)
+        else:  # The end head is shown the gold start, so make that the start which decoding chose.
+            forced = replace(batch, gold=expected.spans.candidates.gather(1, best).expand(-1, 2))
+            torch.testing.assert_close(rig.model(forced).spans.start, expected.spans.start.gather(1, best))
 
 
 @every_variant
@@ -163,7 +182,7 @@ def test_the_decoder_equals_exhaustive_search(backbones, name, options):
             module.beam = 512
     batch = replace(rig.batch, gold=None)
     scores = rig.model(batch).spans
-    _, first, last = best_spans(scores, batch, 7)
+    _, first, last, _ = best_spans(scores, batch, 7)
     for row in range(len(first)):
         segment, opens, closes = (t[row].tolist() for t in (batch.segment, batch.starts_word, batch.ends_word))
         starts = range(len(segment)) if scores.candidates is None else scores.candidates[row].tolist()
@@ -191,7 +210,8 @@ def test_the_beam_pairs_each_end_with_its_own_start(backbones):
 @pytest.mark.parametrize("name", REFERENCE)
 def test_a_batch_of_unanswerable_questions_has_a_finite_loss(backbones, name):
     rig = Rig(backbones["bert"], name, {})
-    losses = rig.model(replace(rig.batch, gold=torch.full_like(rig.batch.gold, -1))).losses
+    gold = torch.full_like(rig.batch.gold, -1)
+    losses = rig.model(replace(rig.batch, gold=gold, unanswerable=gold[:, 0] < 0)).losses
     assert losses["span"] == 0 < losses["answerable"]
     assert sum(losses.values()).isfinite()
 

@@ -9,10 +9,10 @@ from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 import dqbench
 from dqbench import Answer, Dialogue, Query, UserError, Utterance
 from dqbench.adapters.hf import HubReader
+from dqbench.spans import precision, runtime
 from dqbench.spans.attention import attend
 from dqbench.spans.batches import by_token_budget, collate
 from dqbench.spans.decode import SpanScores, best_spans
-from dqbench.spans.packing import for_inference
 from dqbench.spans.reader import SpanReader
 from dqbench.spans.runtime import choose_runtime, memory_advice
 from dqbench.spans.windows import Featuriser, Layout, cut
@@ -48,7 +48,7 @@ def test_gold_survives_tokens_windows_and_padding(tokenizer, layout, demo):
     batch = collate(windows, featuriser)
     assert batch.input_ids.shape[1] <= 96
     start, end = (torch.nn.functional.one_hot(side, batch.real.shape[1]).float() for side in batch.gold.T)
-    _, first, last = best_spans(SpanScores(start, end[:, None]), batch, 96)
+    _, first, last, _ = best_spans(SpanScores(start, end[:, None]), batch, 96)
     for row, (window, (_, answer)) in enumerate(zip(windows, cases, strict=True)):
         found = window.tokens.prediction(int(first[row]) - window.shift, int(last[row]) - window.shift)
         assert Answer(found.text, found.utterance, found.start, found.speaker) == answer
@@ -124,7 +124,9 @@ def test_answers_do_not_depend_on_batch_or_order(backbones, demo):
 
     def answers(queries, size):
         replies = [p for i in range(0, len(queries), size) for p in reader.predict(queries[i : i + size])]
-        return {q.id: replace(p, no_answer_probability=None) for q, p in zip(queries, replies, strict=True)}
+        return {
+            q.id: replace(p, no_answer_probability=None, confidence=None) for q, p in zip(queries, replies, strict=True)
+        }
 
     shuffled = random.Random(0).sample(demo.queries, len(demo))
     assert answers(demo.queries, 1) == answers(demo.queries, 7) == answers(shuffled, 32)
@@ -160,7 +162,7 @@ def test_packed_weights_give_the_same_product():
     torch.manual_seed(0)
     layer, states = torch.nn.Linear(256, 320).bfloat16(), torch.randn(7, 3, 256).bfloat16().transpose(0, 1)
     expected = layer(states)
-    torch.testing.assert_close(for_inference(layer, choose_runtime("cpu", "bf16"))(states), expected, atol=0.02, rtol=0)
+    torch.testing.assert_close(choose_runtime("cpu", "bf16").for_inference(layer)(states), expected, atol=0.02, rtol=0)
 
 
 x86 = pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="int8 needs AVX2")
@@ -175,7 +177,7 @@ def test_int8_is_near_fp32_whatever_else_is_in_the_batch(bias):
     states[1] *= 1000
     states[2, 0] = 0
     expected = layer(states)
-    found = for_inference(layer, choose_runtime("cpu", "int8"))(states)
+    found = choose_runtime("cpu", "int8").for_inference(layer)(states)
     assert not torch.equal(found, expected)
     assert ((found - expected).norm(dim=-1) <= 0.03 * expected.norm(dim=-1) + 1e-6).all()
     torch.testing.assert_close(layer(states[:1]), found[:1])
@@ -187,5 +189,39 @@ def test_int8_sums_do_not_saturate():
     layer, states = torch.nn.Linear(256, 256, bias=False), torch.ones(4, 256)
     layer.weight.fill_(1)
     states[:, 0] = 0
-    found = for_inference(layer, choose_runtime("cpu", "int8"))(states)
+    found = choose_runtime("cpu", "int8").for_inference(layer)(states)
     torch.testing.assert_close(found, torch.full((4, 256), 255.0))
+
+
+@pytest.mark.parametrize("faster", ["fp32", "bf16"])
+def test_auto_takes_the_precision_that_measures_faster_and_remembers_it(backbones, monkeypatch, faster):
+    speeds = {"fp32": 100.0, "bf16": 100.0, faster: 150.0}
+    monkeypatch.setattr(runtime, "_has_bf16", lambda device: True)
+    monkeypatch.setattr(precision, "measure_speeds", lambda: speeds)
+    assert choose_runtime("cpu").precision == faster
+    monkeypatch.delattr(precision, "measure_speeds")
+    details = HubReader(backbones["bert"], device="cpu").details
+    assert (details["precision"], details["precision_speeds"]) == (faster, speeds)
+
+
+def test_measuring_the_precisions_leaves_the_random_state_alone(monkeypatch):
+    monkeypatch.setattr(precision, "_TOKENS", 4)
+    state = torch.get_rng_state()
+    assert set(precision.measure_speeds()) == {"fp32", "bf16"}
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_reader_is_given_the_window_that_readers_are_tuned_on(backbones):
+    assert [HubReader(backbones["bert"], window=w).featuriser.length for w in (None, 512)] == [384, 512]
+
+
+def test_confidence_is_the_spans_probability_over_all_windows(tokenizer):
+    class Flat(SpanReader):
+        def score(self, batch):
+            zeros = torch.zeros(batch.real.shape)
+            return SpanScores(zeros, zeros[:, None]), zeros[:, 0]
+
+    query = Query("q", "Who", Dialogue("d", (Utterance((), "a a"),) * 50))  # Three spans in each utterance.
+    reader = Flat(Featuriser(tokenizer, 64, Layout()), choose_runtime("cpu"), threshold=0.9)
+    found = reader.predict([query, replace(query, may_abstain=True)])
+    assert [p.confidence for p in found] == pytest.approx([1 / 150, 0.5 / 150], rel=1e-4)

@@ -109,7 +109,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(tiny, monkeypa
 
     monkeypatch.setattr(Bert, "forward", poisoned)
     with pytest.raises(UserError, match="span loss stopped being finite"):
-        dqbench.train("bert", "demo", options=tiny, out="out")
+        dqbench.train("bert", "demo", options=tiny | {"validations": 2}, out="out")
     run = dqbench.evaluate("bert", "demo", checkpoint="out", limit=2)
     assert "step 2 of 4, unfinished" in run.record["model"]["details"]["trained_on"]
 

@@ -119,11 +119,19 @@ class Model:
             )
         # NumPy and torch scalars are welcome, but are saved as plain numbers.
         plain: dict[str, Any] = {"speaker": bool(reply.speaker)}
-        for key in ("utterance", "start", "end", "no_answer_probability", "prompt_tokens", "reply_tokens"):
+        for key in (
+            "utterance",
+            "start",
+            "end",
+            "no_answer_probability",
+            "confidence",
+            "prompt_tokens",
+            "reply_tokens",
+        ):
             value = getattr(reply, key)
             if getattr(value, "shape", None) == ():
                 value = value.item()
-            if key == "no_answer_probability":
+            if key in ("no_answer_probability", "confidence"):
                 expected, fits = (
                     "a number from 0 to 1",
                     isinstance(value, numbers.Real) and 0 <= float(value) <= 1,

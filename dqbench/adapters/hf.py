@@ -10,10 +10,12 @@ from dqbench.spans import pretrained
 from dqbench.spans.attention import implementation
 from dqbench.spans.batches import Batch
 from dqbench.spans.decode import MAX_ANSWER_TOKENS, SpanScores
-from dqbench.spans.packing import for_inference
 from dqbench.spans.reader import SpanReader
 from dqbench.spans.runtime import choose_runtime
 from dqbench.spans.windows import Featuriser, Layout
+
+# Readers are tuned on windows of this length. At later positions they have never seen an answer, and miss it.
+_SQUAD_WINDOW = 384
 
 
 class HubReader(SpanReader):
@@ -42,7 +44,8 @@ class HubReader(SpanReader):
             )
         tokenizer = pretrained.load(AutoTokenizer, name)
         layout = Layout(dialogue_first=tokenizer.padding_side == "left")
-        featuriser = Featuriser(tokenizer, pretrained.window_length(model.config, tokenizer, window), layout)
+        length = pretrained.window_length(model.config, tokenizer, window, usual=_SQUAD_WINDOW)
+        featuriser = Featuriser(tokenizer, length, layout)
         super().__init__(
             featuriser,
             runtime,
@@ -50,12 +53,12 @@ class HubReader(SpanReader):
             max_answer_tokens=max_answer_tokens,
             batch_tokens=batch_tokens,
         )
-        self.name, self.model = name, for_inference(model, runtime)
-        self.details = {"backbone": name, "precision": runtime.precision, "hardware": runtime.hardware}
+        self.name, self.model = name, runtime.for_inference(model)
+        self.details = {"backbone": name, **runtime.details}
 
     @cached_property
     def fingerprint(self) -> str:
-        return f"{pretrained.revision(self.name)} {self.runtime.precision}"
+        return f"{pretrained.revision(self.name)} {self.runtime.precision} {self.featuriser.length}"
 
     def score(self, batch: Batch) -> tuple[SpanScores, Tensor]:
         inputs = {"input_ids": batch.input_ids, "attention_mask": batch.real.long()}

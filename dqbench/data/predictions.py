@@ -34,4 +34,5 @@ def read_prediction(record: Record) -> Prediction:
         record.raw("speaker") is True,
         record.optional("no_answer_probability", float),
         problem=record.optional("problem", str),
+        confidence=record.optional("confidence", float),
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dqbench.data import Dataset
-from dqbench.dialogue import Knowledge
+from dqbench.dialogue import Dialogue, Knowledge
 from dqbench.errors import UserError, unknown
 from dqbench.files import PathLike
 from dqbench.knowledge.file import read_knowledge_file
@@ -63,11 +63,23 @@ class KnowledgeChoice:
         if "predicted" not in self.sources:
             return data
         predictors = Predictors.load()
-        # Under an attack, many questions have equal copies of a dialogue.
-        distinct = {dialogue.utterances: dialogue for dialogue in data.dialogues}
-        guesses = {key: predictors.predict(dialogue) for key, dialogue in distinct.items()}
-        knowledge = {d.id: merge([d.knowledge, guesses[d.utterances]]) for d in data.dialogues}
-        return _with(data, knowledge, [*data.knowledge, predictors.label])
+        return _with_guesses(data, data.dialogues, predictors, predictors.label)
+
+    def filled(self, data: Dataset) -> Dataset:
+        """Predict for the dialogues that the chosen sources leave without a mention."""
+        bare = [dialogue for dialogue in data.dialogues if not dialogue.knowledge.mentions]
+        if not bare or not data.knowledge or "predicted" in self.sources:
+            return data
+        predictors = Predictors.load()
+        return _with_guesses(data, bare, predictors, f"{predictors.label} for {len(bare):,} dialogues")
+
+
+def _with_guesses(data: Dataset, dialogues: Sequence[Dialogue], predictors: Predictors, label: str) -> Dataset:
+    # Under an attack, many questions have equal copies of a dialogue.
+    distinct = {dialogue.utterances: dialogue for dialogue in dialogues}
+    guesses = {key: predictors.predict(dialogue) for key, dialogue in distinct.items()}
+    knowledge = {d.id: merge([d.knowledge, guesses.get(d.utterances)]) for d in data.dialogues}
+    return _with(data, knowledge, [*data.knowledge, label])
 
 
 def merge(parts: Iterable[Knowledge | None]) -> Knowledge:

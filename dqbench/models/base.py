@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Output:
-    """`losses` are weighted, to be summed. Without gold they are None."""
+    """`losses` are weighted, to be summed. One without a target is None."""
 
     spans: SpanScores
     no_answer: Tensor  # [B] logits

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from torch import Tensor
 
+from dqbench.errors import UserError
 from dqbench.models.base import Architecture, Output
 from dqbench.models.blocks.heads import Answerability, ConditionalHead, LinearHead
 from dqbench.models.blocks.pooling import masked_mean
@@ -21,6 +22,7 @@ class BertOptions:
     head: Literal["linear", "conditional"] = "linear"  # Liu et al.'s, or that of SUP's baseline
     beam: Count = 5
     dialogue_pretraining: bool = False  # start from `bertpre`'s encoder
+    pretraining: str = "none"  # questions to learn from first: "auto" is SQuAD 2.0; or any data set or file
 
 
 class Bert(Architecture):
@@ -59,5 +61,10 @@ class Bert(Architecture):
         return Output(spans.scores, no_answer, {"span": spans.loss, "answerable": answerable})
 
     def pretrain(self, stages: Stages) -> None:
+        if self.options.dialogue_pretraining and self.options.pretraining != "none":
+            raise UserError("dialogue_pretraining and pretraining each start from the backbone. Set only one.")
+        if self.options.pretraining != "none":
+            reader = stages.on_questions(Bert, BertOptions(head=self.options.head), self.options.pretraining)
+            self.load_state_dict(self.state_dict() | reader)
         if self.options.dialogue_pretraining:
             self.encoder.load_state_dict(pretrained_encoder(stages))

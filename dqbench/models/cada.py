@@ -64,9 +64,9 @@ class Cada(Architecture):
     def collate(self, windows: Sequence[Window], featuriser: Featuriser) -> Batch:
         batch = super().collate(windows, featuriser)
         size, length = batch.real.shape
-        source, target, _ = torch.from_numpy(
-            token_graph.typed_edges(windows, length, coreference=True, relations=False)
-        )
+        nodes = [token_graph.window_nodes(window) for window in windows]
+        edges = token_graph.typed_edges(windows, nodes, length, coreference=True, relations=False)
+        source, target, _ = torch.from_numpy(edges)
         coreferent = torch.zeros(size * length, length, dtype=torch.bool)
         coreferent[source, target % length] = True
         self.counts["coreference edges"] += len(source)

@@ -30,7 +30,7 @@ from dqbench.spans import pretrained
 from dqbench.spans.attention import implementation
 from dqbench.spans.windows import Featuriser
 
-FORMAT = 1
+FORMAT = 2
 _KEYS = {"model": str, "preset": str, "seed": int, "dataset": str, "extra_data": list, "weights": str}
 
 
@@ -78,6 +78,8 @@ def open_checkpoint(folder: Path, model: str | None = None) -> Checkpoint:
         raise UserError(f"{folder} holds a model, {record['model']!r}, that this release lacks. Update dqbench.")
     if model not in (None, record["model"]):
         raise UserError(f"{folder} is a checkpoint of {record['model']}, not {model}. Use --model {record['model']}.")
+    if version == 1 and "interaction" in record["options"]:  # LIMN's weights were trained under this gate.
+        record["options"]["gate"] = "head"
     return Checkpoint(folder, record)
 
 

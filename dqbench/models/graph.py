@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from dqbench.models.base import Output
 from dqbench.models.bert import Bert, BertOptions
-from dqbench.models.blocks.knowledge_graph import GraphOptions, graph_fusion, with_edges
+from dqbench.models.blocks.knowledge_graph import GraphFusion, GraphOptions, with_edges
 from dqbench.models.training.settings import Amount, Settings
 from dqbench.spans.batches import Batch
 from dqbench.spans.tokens import encode
@@ -23,13 +23,15 @@ class Graph(Bert):
         markers: bool = True
         triples_as_text: Amount = 0  # Table 7's "Linear": this many tokens of triples in the graph's place
 
+    presets = {**Bert.presets, "quick": {"reach": "utterances"}, "base": {"reach": "utterances"}}
+
     def __init__(self, backbone: Any, options: Options, settings: Settings) -> None:
         super().__init__(backbone, options, settings)
         if options.markers:
             # [S] and [/S] are "-" and ":" plus these, so they start as the punctuation that they replace.
             self.markers = nn.Parameter(torch.zeros(2, self.encoder.embeddings.word_embeddings.embedding_dim))
         if not options.triples_as_text:
-            self.graph = graph_fusion(self.encoder.width, options, residual=settings.residual)
+            self.graph = GraphFusion(self.encoder.width, options, residual=settings.residual)
 
     @staticmethod
     def reads_knowledge(options: Any) -> bool:
@@ -50,7 +52,7 @@ class Graph(Bert):
             added = F.one_hot(batch.marker, 3)[..., 1:].to(self.markers.dtype) @ self.markers
         hidden = self.encoder(batch, added)[-1]  # Eq. 1
         if not self.options.triples_as_text:
-            hidden = self.graph(hidden, batch.extra, self.options.backend)  # Eq. 2 and 3
+            hidden = self.graph(hidden, batch)  # Eq. 2 and 3
         return self.answer(hidden, batch)  # Eq. 4 and 5
 
     def _with_triples(self, window: Window, featuriser: Featuriser) -> Window:

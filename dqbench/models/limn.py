@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+import torch
 from torch import Tensor, nn
 
 from dqbench.models.base import Architecture, Output
 from dqbench.models.blocks.attention import Duma, Layer
 from dqbench.models.blocks.fusion import Fuse
-from dqbench.models.blocks.heads import Answerability, ConditionalHead, KeyUtteranceHead, LinearHead, Spans
+from dqbench.models.blocks.heads import NO_PRIOR, Answerability, ConditionalHead, LinearHead, Prior, Spans, null_margin
+from dqbench.models.blocks.key_utterance import KeyPrior, KeyUtteranceHead
 from dqbench.models.blocks.pooling import masked_mean, to_tokens, utterance_vectors
-from dqbench.models.blocks.speaker import SpeakerBranch
+from dqbench.models.blocks.speaker import HideName, SpeakerBranch
 from dqbench.models.blocks.utterance_graph import TURN_EDGE_TYPES, DenseRgcn, turn_edges
 from dqbench.models.training.settings import Count, Settings, Share
 from dqbench.models.training.stages import Stages
@@ -29,11 +31,13 @@ class LimnOptions:
     memory_dropout: Share = 0.3
     duma_dropout: Share = 0.4
     beam: Count = 5
+    key_prior: KeyPrior = "decoding"
+    hide_name: HideName = "branch"
+    gate: Literal["answerable", "head"] = "answerable"  # "head" is what checkpoints of format 1 were trained with
 
     @property
     def pretrained(self) -> bool:
-        """Table 7's stand-ins for the memory encoder learn from the dialogues alone."""
-        return self.pretraining != "none" and self.memory in ("ime", "none")
+        return self.pretraining != "none"
 
     @property
     def reasoner(self) -> str:
@@ -99,16 +103,19 @@ class PassageReader(Architecture):
         no_answer, loss = self.answerability(asked, spans, batch)
         return Output(spans.scores, no_answer, {"span": spans.loss, "answerable": loss})
 
-    def spans(self, hidden: Tensor, guide: Tensor, batch: Batch, prior: Tensor | float = 0.0) -> Spans:
+    def spans(self, hidden: Tensor, guide: Tensor, batch: Batch, prior: Prior = NO_PRIOR) -> Spans:
         inputs = (self.enhance(hidden, guide[:, None]),) if self.options.head == "linear" else (hidden, guide)
         result: Spans = self.head(*inputs, batch, prior)
         return result
 
 
+_SHORT = {"memory_dropout": 0, "duma_dropout": 0, "key_prior": "joint", "hide_name": "everywhere"}
+
+
 class Limn(PassageReader):
     presets = {
-        "quick": {"memory_layers": 1, "speaker_layers": 1, "memory_dropout": 0, "duma_dropout": 0},
-        "base": {"memory_layers": 2, "speaker_layers": 2, "memory_dropout": 0, "duma_dropout": 0},
+        "quick": _SHORT | {"memory_layers": 1, "speaker_layers": 1},
+        "base": _SHORT | {"memory_layers": 2, "speaker_layers": 2},
         "paper": {  # Section 3.3 and Appendix C
             "backbone": "google/electra-large-discriminator",
             "layout": "dialogue-first",
@@ -125,8 +132,8 @@ class Limn(PassageReader):
     def __init__(self, backbone: Any, options: LimnOptions, settings: Settings) -> None:
         super().__init__(backbone, options, settings)
         width, residual = self.encoder.width, settings.residual
-        self.key = KeyUtteranceHead(width)
-        self.speaker = SpeakerBranch(self.encoder, layers=options.speaker_layers)
+        self.key = KeyUtteranceHead(width, options.key_prior)
+        self.speaker = SpeakerBranch(self.encoder, layers=options.speaker_layers, hide=options.hide_name)
         self.fuse_speaker = Fuse(width, residual=residual)
         if self.memory is not None:
             self.fuse_memory = Fuse(width, residual=residual)
@@ -134,24 +141,31 @@ class Limn(PassageReader):
             self.answer_duma = Duma(width, self.encoder.heads, dropout=options.duma_dropout)
 
     def forward(self, batch: Batch) -> Output:
-        states = self.encoder(batch)
-        hidden, context = states[-1], batch.utterance >= 0  # H_K is H itself
+        speaker = self.speaker(self.encoder, batch)  # H and H_S
+        hidden, context = speaker.hidden, batch.utterance >= 0  # H_K is H itself
         asked = self.question_duma(hidden, context, batch.question)  # Eq. 7
-        key = self.key(hidden, asked, batch)
-        speaker_aware, speaker_loss = self.speaker(states, batch)  # H_S
-        fused = self.fuse_speaker(hidden, speaker_aware)  # Eq. 5
+        key = self.key(hidden, asked, self.head.layer, batch)
+        fused = self.fuse_speaker(hidden, speaker.speaker_aware)  # Eq. 5
         if self.memory is not None:
             fused = self.fuse_memory(fused, self.memory(hidden, batch))  # H_F, from H_I
         if self.options.interaction:
             # Eq. 6. The candidates are the predicted key utterance, unless the question looks unanswerable.
-            candidates = key.tokens(batch) & (self.answerability.linear(asked) <= 0)
+            candidates = key.tokens & self.looks_answerable(fused, asked, batch)[:, None]
             guide = self.answer_duma(fused, context, batch.question | candidates)
         else:
             guide = masked_mean(fused, batch.question)
-        spans = self.spans(fused, guide, batch, key.prior(batch))
+        spans = self.spans(fused, guide, batch, key.prior)
         no_answer, answerable_loss = self.answerability(asked, spans, batch)
-        losses = {"span": spans.loss, "answerable": answerable_loss, "utterance": key.loss, "speaker": speaker_loss}
+        losses = {"span": spans.loss, "answerable": answerable_loss, "utterance": key.loss, "speaker": speaker.loss}
         return Output(spans.scores, no_answer, losses)  # Eq. 8 sums the four
+
+    @torch.no_grad()
+    def looks_answerable(self, fused: Tensor, asked: Tensor, batch: Batch) -> Tensor:
+        """[B]: Eq. 6's gate, by the logit that is trained. It is open wherever "no answer" is not allowed."""
+        if self.options.gate == "head":
+            return self.answerability.logit(asked, null=0.0) <= 0
+        null = 0.0 if self.head.layer is None else null_margin(self.head.layer(fused).float(), batch)
+        return ~batch.may_abstain | (self.answerability.logit(asked, null) <= 0)
 
     def pretrain(self, stages: Stages) -> None:
         o = self.options
@@ -159,8 +173,9 @@ class Limn(PassageReader):
             stages.warn_of_trained_backbone()
             return
         # Only the options that the first stage reads, so that the ablations share one.
-        shared = ("memory", "head", "memory_layers", "memory_dropout", "duma_dropout")
-        options = LimnOptions(**{name: getattr(o, name) for name in shared})
+        # Table 7's stand-ins for the memory encoder are added after it, and learn from the dialogues alone.
+        shared = ("head", "memory_layers", "memory_dropout", "duma_dropout")
+        options = LimnOptions(memory="ime" if o.memory == "ime" else "none", **{k: getattr(o, k) for k in shared})
         self.load_state_dict(self.state_dict() | stages.on_questions(PassageReader, options, o.pretraining))
         self.speaker.layers = self.encoder.copy_top(o.speaker_layers)
 

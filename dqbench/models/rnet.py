@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from dqbench.models.base import Architecture, Output
 from dqbench.models.blocks.heads import Answerability, independent_spans
-from dqbench.models.blocks.knowledge_graph import GraphOptions, graph_fusion, with_edges
+from dqbench.models.blocks.knowledge_graph import GraphFusion, GraphOptions, with_edges
 from dqbench.models.blocks.pooling import MASKED, masked_mean
 from dqbench.models.blocks.recurrent import BiGru, WordEncoder, take
 from dqbench.models.training.settings import Count, Settings
@@ -71,7 +71,7 @@ class Rnet(Architecture):
         self.context = nn.ModuleList(BiGru(size, w) for size in (self.encoder.width, 2 * w, 2 * w))
         self.question_match, self.self_match = GatedAttention(6 * w, 6 * w, w), GatedAttention(2 * w, 2 * w, w)
         if options.graph:
-            self.graph = graph_fusion(2 * w, options, residual=False)
+            self.graph = GraphFusion(2 * w, options, residual=False)
         self.pool, self.point = Pointer(2 * w, 2 * w, w), Pointer(2 * w, 2 * w, w)
         self.step = nn.GRUCell(2 * w, 2 * w)
         self.answerability = Answerability(2 * w, residual=False)
@@ -109,7 +109,7 @@ class Rnet(Architecture):
             take(dialogue, (inside.cumsum(1) - 1).clamp(min=0)) * inside[..., None]
         )  # back to the window's positions
         if self.options.graph:
-            hidden = self.graph(hidden, batch.extra, self.options.backend)
+            hidden = self.graph(hidden, batch)
         top = question[..., -hidden.shape[2] :]
         _, state = self.pool(top, asked, masked_mean(top, asked))
         start, pooled = self.point(hidden, batch.segment >= 0, state)

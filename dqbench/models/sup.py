@@ -6,11 +6,14 @@ from typing import Any
 from torch import Tensor, nn
 
 from dqbench.models.base import Architecture, Output
+from dqbench.models.bert import Bert, BertOptions
 from dqbench.models.blocks.fusion import Fuse
-from dqbench.models.blocks.heads import Answerability, ConditionalHead, KeyUtteranceHead, guided
+from dqbench.models.blocks.heads import Answerability, ConditionalHead, guided
+from dqbench.models.blocks.key_utterance import KeyPrior, KeyUtteranceHead
 from dqbench.models.blocks.pooling import MASKED, masked_mean
-from dqbench.models.blocks.speaker import SpeakerBranch
+from dqbench.models.blocks.speaker import HideName, SpeakerBranch
 from dqbench.models.training.settings import Count, Settings
+from dqbench.models.training.stages import Stages
 from dqbench.spans.batches import Batch
 
 
@@ -19,10 +22,13 @@ class Sup(Architecture):
     class Options:
         speaker_layers: Count = 3
         beam: Count = 5
+        key_prior: KeyPrior = "decoding"
+        hide_name: HideName = "branch"
+        pretraining: str = "none"  # as in `bert`
 
     presets = {
-        "quick": {"speaker_layers": 1},
-        "base": {"speaker_layers": 2},
+        "quick": {"speaker_layers": 1, "key_prior": "joint", "hide_name": "everywhere"},
+        "base": {"speaker_layers": 2, "key_prior": "joint", "hide_name": "everywhere"},
         "paper": {
             "backbone": "google/electra-large-discriminator",
             "layout": "dialogue-first",
@@ -37,24 +43,29 @@ class Sup(Architecture):
     def __init__(self, backbone: Any, options: Options, settings: Settings) -> None:
         super().__init__(backbone, options, settings)
         width, residual = self.encoder.width, settings.residual
-        self.speaker = SpeakerBranch(self.encoder, layers=options.speaker_layers)
+        self.speaker = SpeakerBranch(self.encoder, layers=options.speaker_layers, hide=options.hide_name)
         self.fuse = Fuse(width, residual=residual)
-        self.key = KeyUtteranceHead(width)
+        self.key = KeyUtteranceHead(width, options.key_prior)
         self.head = ConditionalHead(width, backbone.qa_outputs if residual else None, beam=options.beam)
         self.pool = nn.Linear(3 * width, 1)
         self.answerability = Answerability(width, residual=residual)
 
     def forward(self, batch: Batch) -> Output:
-        states = self.encoder(batch)
-        speaker_aware, speaker_loss = self.speaker(states, batch)
-        fused = self.fuse(self.context(states[-1], batch), speaker_aware)
+        speaker = self.speaker(self.encoder, batch)
+        fused = self.fuse(self.context(speaker.hidden, batch), speaker.speaker_aware)
         question = masked_mean(fused, batch.question)
-        key = self.key(fused, question, batch)
-        spans = self.head(fused, question, batch, key.prior(batch))
+        key = self.key(fused, question, self.head.layer, batch)
+        spans = self.head(fused, question, batch, key.prior)
         attention = self.pool(guided(fused, question))[..., 0].masked_fill(~batch.real, MASKED).softmax(1)
         no_answer, answerable_loss = self.answerability((attention[:, None] @ fused)[:, 0], spans, batch)
-        losses = {"span": spans.loss, "answerable": answerable_loss, "utterance": key.loss, "speaker": speaker_loss}
+        losses = {"span": spans.loss, "answerable": answerable_loss, "utterance": key.loss, "speaker": speaker.loss}
         return Output(spans.scores, no_answer, losses)
+
+    def pretrain(self, stages: Stages) -> None:
+        if self.options.pretraining != "none":
+            reader = stages.on_questions(Bert, BertOptions(head="conditional"), self.options.pretraining)
+            self.load_state_dict(self.state_dict() | reader)
+            self.speaker.layers = self.encoder.copy_top(self.options.speaker_layers)
 
     def context(self, hidden: Tensor, batch: Batch) -> Tensor:
         """What is fused with the speaker branch. `sup-biden` adds to it."""

@@ -12,7 +12,6 @@ from dqbench.models.base import Architecture
 from dqbench.models.checkpoint import Checkpoint
 from dqbench.spans.batches import Batch
 from dqbench.spans.decode import SpanScores
-from dqbench.spans.packing import for_inference
 from dqbench.spans.reader import SpanReader
 from dqbench.spans.runtime import Runtime
 from dqbench.spans.windows import Featuriser, Window
@@ -26,7 +25,7 @@ class TrainedReader(SpanReader):
         self, model: Architecture, featuriser: Featuriser, runtime: Runtime, threshold: float = NEVER, **decoding: Any
     ) -> None:
         super().__init__(featuriser, runtime, threshold=threshold, **decoding)
-        self.model = for_inference(model, runtime)
+        self.model = runtime.for_inference(model)
         self.counts, self.reads_knowledge = model.counts, model.reads_knowledge(model.options)
 
     def collate(self, windows: Sequence[Window]) -> Batch:
@@ -55,8 +54,7 @@ class CheckpointReader(TrainedReader):
             "trained_on": f"{record['dataset']}{taught}, {step}{unfinished}",
             "extra_training_data": record["extra_data"],
             "seed": record["seed"],
-            "precision": runtime.precision,
-            "hardware": runtime.hardware,
+            **runtime.details,
             "changed": record["changed"],
             "training": {key: value for key, value in record.items() if key not in ("files", "changed")},
         }

@@ -14,7 +14,7 @@ from dqbench.scoring.statistics import Floats
 _ATTACK_SEED = re.compile(r",?seed=(\d+)")
 _DISTRACTOR_DEFAULTS = re.compile(r"style=|,(?:types=who\+what|position=random|count=1)(?=[,)])")
 # What an adapter reports that may vary between the seeds of one system.
-_INCIDENTAL = ("seed", "hardware", "trained_on", "training")
+_INCIDENTAL = ("seed", "hardware", "precision_speeds", "trained_on", "training")
 
 
 @dataclass

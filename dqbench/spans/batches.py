@@ -31,7 +31,11 @@ class Batch:
     summary: Tensor  # stands for its utterance: the closing separator, or else all its tokens
     speaker: Tensor  # [B, U] equal for equal speakers; -1 for stage directions and padding
     marker: Tensor  # 1 on the marker before a speaker's label, 2 on the one after, else 0
-    gold: Tensor | None = None  # [B, 2] first and last answer token, -1 if unanswerable; in training only
+    may_abstain: Tensor  # [B] the data set allows "no answer"
+    # The targets, in training only.
+    gold: Tensor | None = None  # [B, 2] first and last answer token, -1 where the window holds no answer
+    rivals: Tensor | None = None  # [B, B] the two windows serve one question, so their spans compete
+    unanswerable: Tensor | None = None  # [B] and only on a data set that allows "no answer"
     extra: dict[str, Tensor] = field(default_factory=dict)  # what one model adds for itself
 
     def to(self, device: torch.device | str, non_blocking: bool = True) -> "Batch":
@@ -81,25 +85,28 @@ def collate(windows: Sequence[Window], featuriser: Featuriser) -> Batch:
         utterance[row, target] = turn - turn[0]
         summary[row, target] = np.diff(turn, append=-1) != 0 if featuriser.layout.separators else True
         speaker[row, : len(speakers[row])] = speakers[row]
-    arrays = (
-        input_ids,
-        types,
-        real,
-        question,
-        name,
-        segment,
-        starts_word,
-        ends_word,
-        utterance,
-        summary,
-        speaker,
-        marker,
+    batch = Batch(
+        input_ids=torch.from_numpy(input_ids),
+        token_type_ids=torch.from_numpy(types),
+        real=torch.from_numpy(real),
+        question=torch.from_numpy(question),
+        name=torch.from_numpy(name),
+        segment=torch.from_numpy(segment),
+        starts_word=torch.from_numpy(starts_word),
+        ends_word=torch.from_numpy(ends_word),
+        utterance=torch.from_numpy(utterance),
+        summary=torch.from_numpy(summary),
+        speaker=torch.from_numpy(speaker),
+        marker=torch.from_numpy(marker),
+        may_abstain=torch.tensor([window.asked.may_abstain for window in windows]),
     )
-    batch = Batch(*map(torch.from_numpy, arrays))  # type: ignore[arg-type]
-    if windows[0].gold is None:
-        return batch
-    gold = [(w.gold[0] + w.shift, w.gold[-1] + w.shift) if w.gold else (-1, -1) for w in windows]
-    return replace(batch, gold=torch.tensor(gold))
+    return batch if windows[0].gold is None else _with_targets(batch, windows)
+
+
+def _with_targets(batch: Batch, windows: Sequence[Window]) -> Batch:
+    gold = torch.tensor([(w.gold[0] + w.shift, w.gold[-1] + w.shift) if w.gold else (-1, -1) for w in windows])
+    rivals = torch.tensor([[window.asked is other.asked for other in windows] for window in windows])
+    return replace(batch, gold=gold, rivals=rivals, unanswerable=gold[:, 0] < 0 if batch.may_abstain.any() else None)
 
 
 def _padded(length: int) -> int:

@@ -1,6 +1,7 @@
 """The one decoder: the best span of each window, by tensor operations."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -25,8 +26,17 @@ class SpanScores:
     candidates: Tensor | None = None  # [B, K] the tokens that `start` scores
 
 
-def best_spans(scores: SpanScores, batch: Batch, max_tokens: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The score, first token and last token of the best span within one name or one utterance's words."""
+class BestSpans(NamedTuple):
+    """Each is [B]. `mass` is the log of the summed exponentials of all the window's span scores."""
+
+    score: Tensor
+    first_token: Tensor
+    last_token: Tensor
+    mass: Tensor
+
+
+def best_spans(scores: SpanScores, batch: Batch, max_tokens: int) -> BestSpans:
+    """The best span of each window, within one name or one utterance's words."""
     size, length = batch.segment.shape
     device = batch.segment.device
     first = scores.candidates
@@ -43,6 +53,12 @@ def best_spans(scores: SpanScores, batch: Batch, max_tokens: int) -> tuple[Tenso
     legal = inside & (segment >= 0) & (at_last(batch.segment[:, None]) == segment)
     whole = batch.starts_word.gather(1, first)[..., None] & at_last(batch.ends_word[:, None])
     total = scores.start.float()[..., None] + at_last(scores.end.float()) - _SPLIT_WORD_PENALTY * ~whole
-    score, best = total.masked_fill(~legal, -torch.inf).flatten(1).max(1)
+    total = total.masked_fill(~legal, -torch.inf).flatten(1)
+    score, best = total.max(1)
     best = best[:, None]
-    return score, first.gather(1, best // last.shape[2])[:, 0], last.flatten(1).gather(1, best)[:, 0]
+    return BestSpans(
+        score=score,
+        first_token=first.gather(1, best // last.shape[2])[:, 0],
+        last_token=last.flatten(1).gather(1, best)[:, 0],
+        mass=total.logsumexp(1),
+    )

@@ -4,32 +4,25 @@ The operators are those that torch.compile uses for frozen weights, without its 
 """
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from dqbench.spans.runtime import Runtime
-
 _SMALLEST_SIDE = 256
 _LARGEST_WEIGHT = 63  # Without VNNI, two products with inputs up to 255 are added in 16 bits.
-M = TypeVar("M", bound=nn.Module)
 
 
-def for_inference(model: M, runtime: Runtime) -> M:
-    """`model` on its device and in its precision. It cannot be trained afterwards."""
-    model = model.to(runtime.device, runtime.dtype).eval()
-    packable = runtime.device.type == "cpu" and runtime.precision == "bf16" and torch.backends.mkldnn.is_available()
-    if runtime.precision == "int8":
+def pack(model: nn.Module, precision: str, tokens: int) -> None:
+    """Replace the large products of a model on a CPU, for batches of about `tokens`. It then cannot be trained."""
+    if precision == "int8":
         product = _int8_product
-    elif packable and torch.ops.mkldnn._is_mkldnn_bf16_supported():
+    elif precision == "bf16" and torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported():
         product = _bf16_product
     else:
-        return model
+        return
     for layer in model.modules():
         if type(layer) is nn.Linear and min(layer.weight.shape) >= _SMALLEST_SIDE:
-            layer.forward = product(layer.weight.detach(), layer.bias, runtime.batch_tokens)  # type: ignore[assignment]
-    return model
+            layer.forward = product(layer.weight.detach(), layer.bias, tokens)  # type: ignore[assignment]
 
 
 def _bf16_product(weight: Tensor, bias: Tensor | None, tokens: int) -> Callable[[Tensor], Tensor]:

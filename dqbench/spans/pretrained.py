@@ -55,12 +55,12 @@ def revision(name: str) -> str:
     return Path(cached_file(name, "config.json", local_files_only=True)).parent.name
 
 
-def window_length(config: Any, tokenizer: Any, wanted: int | None) -> int:
-    """`wanted`, checked against what the encoder can read; by default all of that, up to 512 tokens."""
+def window_length(config: Any, tokenizer: Any, wanted: int | None, usual: int = 512) -> int:
+    """`wanted`, checked against what the encoder can read; by default all of that, up to `usual` tokens."""
     # RoBERTa and its kin number positions from 2.
     reserved = 2 if config.model_type.endswith(("roberta", "camembert", "mpnet", "longformer")) else 0
     positions = getattr(config, "max_position_embeddings", -1) - reserved
     limit: int = min(tokenizer.model_max_length, positions) if positions > 0 else tokenizer.model_max_length
     if wanted is not None and not (isinstance(wanted, int) and MIN_WINDOW <= wanted <= limit):
         raise UserError(f"window must be from {MIN_WINDOW} to {limit} tokens for this model, not {wanted}.")
-    return wanted or min(limit, 512)
+    return wanted or min(limit, usual)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +14,16 @@ from dqbench.spans.batches import Batch, by_token_budget, collate
 from dqbench.spans.decode import MAX_ANSWER_TOKENS, SpanScores, best_spans
 from dqbench.spans.runtime import Runtime, memory_advice
 from dqbench.spans.windows import Featuriser, Window
+
+
+class _Reading(NamedTuple):
+    """One window's `BestSpans`, and its logit of "no answer"."""
+
+    score: float
+    first_token: float
+    last_token: float
+    mass: float
+    no_answer: float
 
 
 class SpanReader:
@@ -55,30 +66,31 @@ class SpanReader:
         ]
 
     @torch.inference_mode()
-    def _read(self, windows: list[Window]) -> list[list[float]]:
-        """For each window: the best score, its first and last token, and the no-answer logit."""
+    def _read(self, windows: list[Window]) -> list[_Reading]:
         order: list[int] = []
         outputs = []
         with memory_advice("--set batch_tokens or --set window"):
             for indexes in by_token_budget(windows, self.batch_tokens):
                 batch = self.collate([windows[index] for index in indexes]).to(self.runtime.device)
                 scores, evidence = self.score(batch)
-                best, first, last = best_spans(scores, batch, self.max_answer_tokens)
-                outputs.append(torch.stack([best, first, last, self.no_answer_logit(evidence.float(), best)], 1))
+                best = best_spans(scores, batch, self.max_answer_tokens)
+                outputs.append(torch.stack([*best, self.no_answer_logit(evidence.float(), best.score)], 1))
                 order += indexes
         # The one copy to the host, so that a GPU works on while the next batch is built.
         rows = dict(zip(order, torch.cat(outputs).tolist() if outputs else [], strict=True))
-        return [rows[index] for index in range(len(windows))]
+        return [_Reading(*rows[index]) for index in range(len(windows))]
 
-    def _merge(self, query: Query, windows: list[Window], results: list[list[float]]) -> Prediction:
-        if any(math.isnan(value) for result in results for value in result):
+    def _merge(self, query: Query, windows: list[Window], readings: list[_Reading]) -> Prediction:
+        if any(math.isnan(value) for reading in readings for value in reading):
             raise UserError(f"The model's scores for {query.id!r} are not numbers. Try --precision fp32.")
-        if all(result[0] == -math.inf for result in results):
+        if all(reading.score == -math.inf for reading in readings):
             return Prediction("", problem="no readable text")
-        window, (_, first, last, _) = max(zip(windows, results, strict=True), key=lambda pair: pair[1][0])
-        logit = min(result[3] for result in results)
-        probability = 1 / (1 + math.exp(min(-logit, 700)))
-        if query.may_abstain and probability > self.threshold:
-            return Prediction("", no_answer_probability=probability)
-        span = window.tokens.prediction(int(first) - window.shift, int(last) - window.shift)
-        return replace(span, no_answer_probability=probability)
+        window, best = max(zip(windows, readings, strict=True), key=lambda pair: pair[1].score)
+        logit = min(reading.no_answer for reading in readings)
+        no_answer = 1 / (1 + math.exp(min(-logit, 700)))
+        if query.may_abstain and no_answer > self.threshold:
+            return Prediction("", no_answer_probability=no_answer, confidence=no_answer)
+        span = window.tokens.prediction(int(best.first_token) - window.shift, int(best.last_token) - window.shift)
+        among_spans = 1 / sum(math.exp(reading.mass - best.score) for reading in readings)
+        confidence = among_spans * (1 - no_answer) if query.may_abstain else among_spans
+        return replace(span, no_answer_probability=no_answer, confidence=min(confidence, 1.0))

@@ -6,13 +6,17 @@ import platform
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
 import torch
 
 from dqbench.errors import UserError, choose
+from dqbench.spans.packing import pack
+from dqbench.spans.precision import remembered_speeds
 
+M = TypeVar("M", bound=torch.nn.Module)
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
 
 
@@ -20,6 +24,8 @@ _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16,
 class Runtime:
     device: torch.device
     precision: str
+    speeds: dict[str, float] | None = field(default=None, compare=False, repr=False)
+    """Where `auto` measured to choose: each precision's tokens a second through a small model."""
 
     @property
     def dtype(self) -> torch.dtype:
@@ -30,6 +36,19 @@ class Runtime:
     def batch_tokens(self) -> int:
         """A CPU is fastest while a batch stays in its cache; a GPU needs far more to be kept busy."""
         return {"cpu": 1536, "mps": 8192}.get(self.device.type, 32768)
+
+    def for_inference(self, model: M) -> M:
+        """`model` on this device and in this precision. It cannot be trained afterwards."""
+        model = model.to(self.device, self.dtype).eval()
+        if self.device.type == "cpu":
+            pack(model, self.precision, self.batch_tokens)
+        return model
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What a run records of it."""
+        measured = {"precision_speeds": self.speeds} if self.speeds else {}
+        return {"precision": self.precision, "hardware": self.hardware, **measured}
 
     @property
     def hardware(self) -> str:
@@ -43,7 +62,7 @@ class Runtime:
 
 
 def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
-    """CUDA, else MPS, else the CPU; bf16 where the hardware has it, since emulating it is slower."""
+    """CUDA, else MPS, else the CPU; bf16 where the hardware has it and, on a CPU, it measures faster."""
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     kind, _, index = device.partition(":")
     kind = choose("device", kind, ["auto", *present])
@@ -59,7 +78,12 @@ def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
     precision = choose("precision", precision, ["auto", *_DTYPES])
     if precision == "int8" and (kind != "cpu" or torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512")):
         raise UserError("--precision int8 is for x86 CPUs with AVX2. Leave it out, or on such a CPU add --device cpu.")
-    return Runtime(chosen, ("bf16" if _has_bf16(chosen) else "fp32") if precision == "auto" else precision)
+    if precision != "auto":
+        return Runtime(chosen, precision)
+    if kind != "cpu" or not _has_bf16(chosen):
+        return Runtime(chosen, "bf16" if _has_bf16(chosen) else "fp32")
+    speeds = remembered_speeds(Runtime(chosen, "fp32").hardware)
+    return Runtime(chosen, max(speeds, key=speeds.__getitem__), speeds)
 
 
 @contextmanager

@@ -56,6 +56,16 @@ class Tokens:
         return Prediction(source[start:end], index, start, end, speaker=part != TEXT)
 
 
+@dataclass(frozen=True, eq=False)
+class Question:
+    """A question as tokens. `end_chars` is where each token ends in `text`."""
+
+    text: str = ""
+    ids: Sequence[int] = ()
+    end_chars: Sequence[int] = ()
+    may_abstain: bool = False
+
+
 def encode(tokenizer: Any, texts: Sequence[str]) -> Any:
     """Tokenise without cutting, and read a user's "[SEP]" as text."""
     # Half a surrogate pair cannot be tokenised. Its replacement has the same length.

@@ -13,7 +13,7 @@ from typing import Any
 from dqbench.console import warn
 from dqbench.dialogue import Query
 from dqbench.errors import UserError
-from dqbench.spans.tokens import Tokens, encode, tokenize
+from dqbench.spans.tokens import Question, Tokens, encode, tokenize
 
 MIN_WINDOW = 32
 MAX_QUESTION_TOKENS = 128
@@ -36,10 +36,11 @@ class Layout:
 class Window:
     """A question with the tokens `span` of its dialogue, between the token ids `before` and `after`.
 
-    `question` is its positions in the window; `second` is where the pair's second sequence begins. In
-    training, `gold` is the answer's tokens in the dialogue, and empty for an unanswerable question.
+    `question` is the positions of `asked` in the window; `second` is where the pair's second sequence begins.
+    In training, `gold` is the answer's tokens in the dialogue, and empty where the window holds no answer.
     """
 
+    asked: Question
     tokens: Tokens
     span: range
     before: list[int]
@@ -77,22 +78,28 @@ class Featuriser:
         self._close = ids[second[-1] + 1 :]
         self.second_type = pair.token_type_ids[second[0]]
 
-    def prepare(self, queries: Sequence[Query]) -> list[tuple[list[int], Tokens]]:
+    def prepare(self, queries: Sequence[Query]) -> list[tuple[Question, Tokens]]:
         """Each query's question and dialogue as tokens. A dialogue is tokenised once."""
         separator = self.tokenizer.sep_token_id if self.layout.separators else None
         markers = [ids[0] for ids in encode(self.tokenizer, ["-", ":"]).input_ids] if self.layout.markers else []
         dialogues = {id(query.dialogue): query.dialogue for query in queries}
         tokens = {key: tokenize(self.tokenizer, dialogue, separator, markers) for key, dialogue in dialogues.items()}
-        questions = encode(self.tokenizer, [q.question.strip() for q in queries]).input_ids if queries else []
-        return [(ids, tokens[id(query.dialogue)]) for ids, query in zip(questions, queries, strict=True)]
+        texts = [query.question.strip() for query in queries]
+        encoded = encode(self.tokenizer, texts) if texts else {}
+        prepared = []
+        for index, query in enumerate(queries):
+            end_chars = [end for _, end in encoded["offset_mapping"][index]]
+            question = Question(texts[index], encoded["input_ids"][index], end_chars, query.may_abstain)
+            prepared.append((question, tokens[id(query.dialogue)]))
+        return prepared
 
-    def windows(self, question: list[int], tokens: Tokens, length: int | None = None) -> list[Window]:
+    def windows(self, question: Question, tokens: Tokens, length: int | None = None) -> list[Window]:
         """Windows that together hold every token of the dialogue."""
         question, room = self._room(question, length or self.length)
         return [self.window(question, tokens, span) for span in cut(tokens.bounds.tolist(), room)]
 
     def around(
-        self, question: list[int], tokens: Tokens, gold: range, length: int, rng: random.Random, also: range = range(0)
+        self, question: Question, tokens: Tokens, gold: range, length: int, rng: random.Random, also: range = range(0)
     ) -> Window | None:
         """For training only: a random window that holds `gold`, and `also` if both fit. None if `gold` cannot."""
         question, room = self._room(question, length)
@@ -109,27 +116,44 @@ class Featuriser:
         end = bounds[bisect_right(bounds, start + room) - 1]
         return self.window(question, tokens, range(start, end if end >= anchor.stop else start + room), gold)
 
-    def _room(self, question: list[int], length: int) -> tuple[list[int], int]:
+    def elsewhere(self, window: Window, answers: Sequence[range], length: int, rng: random.Random) -> Window | None:
+        """For training only: another part of `window`'s dialogue, with none of `answers`. None if there is none."""
+        question, room = self._room(window.asked, length)
+        bounds = window.tokens.bounds.tolist()
+        before = [bound for bound in bounds if bound <= window.span.start]
+        after = [bound for bound in bounds if bound >= window.span.stop]
+        spans = [
+            span
+            for side in (before, after)
+            for span in _pack(side, room, room)
+            if not any(answer.start < span.stop and span.start < answer.stop for answer in answers)
+        ]
+        if not spans:
+            return None
+        (span,) = rng.choices(spans, weights=[len(span) for span in spans])
+        return self.window(question, window.tokens, span, gold=range(0))
+
+    def _room(self, question: Question, length: int) -> tuple[Question, int]:
         length -= self.layout.reserved
         if length < MIN_WINDOW:
             raise UserError(f"A window must leave {MIN_WINDOW} tokens for the text, not {length}. Set a larger one.")
         limit = min(MAX_QUESTION_TOKENS, length // 2)
-        if len(question) > limit:
-            warn(f"A question of {len(question)} tokens is read only up to token {limit}.")
-        question = question[:limit]
-        return question, length - len(question) - len(self._open + self._between + self._close)
+        if len(question.ids) > limit:
+            warn(f"A question of {len(question.ids)} tokens is read only up to token {limit}.")
+            question = replace(question, ids=question.ids[:limit], end_chars=question.end_chars[:limit])
+        return question, length - len(question.ids) - len(self._open + self._between + self._close)
 
-    def window(self, question: list[int], tokens: Tokens, span: range, gold: range | None = None) -> Window:
+    def window(self, question: Question, tokens: Tokens, span: range, gold: range | None = None) -> Window:
         # The last utterance's separator also ends the sequence.
         closed = int(self.layout.separators and span.stop in tokens.bounds)
         if self.layout.dialogue_first:
             before, between = self._open, self._between[closed:]
-            after = between + question + self._close
+            after = [*between, *question.ids, *self._close]
             start = second = len(before) + len(span) + len(between)
         else:
-            before, after = self._open + question + self._between, self._close[closed:]
+            before, after = [*self._open, *question.ids, *self._between], self._close[closed:]
             start, second = len(self._open), len(before)
-        return Window(tokens, span, before, after, range(start, start + len(question)), second, gold)
+        return Window(question, tokens, span, before, after, range(start, start + len(question.ids)), second, gold)
 
 
 def cut(bounds: list[int], room: int) -> list[range]:
@@ -142,7 +166,7 @@ def cut(bounds: list[int], room: int) -> list[range]:
 
 
 def _pack(bounds: list[int], size: int, room: int) -> list[range]:
-    spans, start = [], 0
+    spans, start = [], bounds[0]
     while start < bounds[-1]:
         end = bounds[bisect_right(bounds, start + size) - 1]
         if end == start:

@@ -1,4 +1,4 @@
-"""R-GCN, GCN and GAT layers over tokens, and the stack that fuses their output into the encoder's.
+"""R-GCN, GCN and GAT layers over tokens.
 
 The weights are ours and the back end only passes messages, so one checkpoint runs on either. Messages are summed
 in fp32, since a long chain has more neighbours than bf16 can count.
@@ -10,8 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dqbench.models.blocks.fusion import faint
-from dqbench.models.blocks.graph_backends import BACKENDS, Backend
+from dqbench.models.blocks.graph_backends import Backend
 from dqbench.models.blocks.token_graph import EDGE_TYPES
 
 Edges = Mapping[str, Tensor]
@@ -28,10 +27,10 @@ def _linear(width: int) -> nn.Linear:
 class Rgcn(nn.Module):
     """Liu et al., Eq. 2, before σ: W_self h_i + Σ_r mean over j in N_r(i) of W_r h_j."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, edge_types: int = EDGE_TYPES) -> None:
         super().__init__()
         self.loop = _linear(width)
-        self.relations = nn.Parameter(torch.randn(EDGE_TYPES, width, width) / width**0.5)
+        self.relations = nn.Parameter(torch.randn(edge_types, width, width) / width**0.5)
 
     def forward(self, nodes: Tensor, graph: Edges, backend: Backend) -> Tensor:
         slots = len(graph["slot_nodes"])
@@ -62,30 +61,3 @@ class Gat(nn.Module):
         source, target = (values * self.attention[:, None]).sum(-1)
         weights = backend.softmax(F.leaky_relu(source[edges[0]] + target[edges[1]], 0.2), edges, len(nodes))
         return backend.gather_sum(values, edges, weights, len(nodes)).flatten(1).to(nodes.dtype)
-
-
-LAYERS = {"rgcn": Rgcn, "gcn": Gcn, "gat": Gat}
-
-
-class GraphFusion(nn.Module):
-    """Eq. 3: αG + (1 − α)H. The paper adds width 60 to width 768; outer projections make that possible.
-
-    With `residual`, G is H plus the graph's output, which starts near zero.
-    """
-
-    def __init__(
-        self, width: int, *, kind: str, depth: int, graph_width: int, alpha: float, sigmoid: bool, residual: bool
-    ) -> None:
-        super().__init__()
-        self.alpha, self.residual, self.activation = alpha, residual, nn.Sigmoid() if sigmoid else nn.ReLU()
-        self.enter = nn.Linear(width, graph_width)
-        self.layers = nn.ModuleList(LAYERS[kind](graph_width) for _ in range(depth))
-        leave = nn.Linear(graph_width, width)
-        self.leave = faint(leave) if residual else leave
-
-    def forward(self, hidden: Tensor, graph: Edges, backend: str) -> Tensor:
-        nodes = self.enter(hidden).flatten(0, 1)
-        for layer in self.layers:
-            nodes = self.activation(layer(nodes, graph, BACKENDS[backend]))
-        output: Tensor = self.leave(nodes).view_as(hidden)
-        return self.alpha * output + (1 if self.residual else 1 - self.alpha) * hidden

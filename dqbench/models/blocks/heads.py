@@ -1,13 +1,13 @@
-"""Span heads, and the heads for answerability and the key utterance, each with its loss."""
+"""Span heads and the head for answerability, each with its loss."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dqbench.models.blocks.fusion import faint, match
-from dqbench.models.blocks.pooling import MASKED, membership, to_tokens, utterance_vectors
+from dqbench.models.blocks.fusion import faint
+from dqbench.models.blocks.pooling import MASKED
 from dqbench.spans.batches import Batch
 from dqbench.spans.decode import SpanScores
 
@@ -21,6 +21,17 @@ class Spans:
     null: Tensor | float
 
 
+@dataclass(frozen=True)
+class Prior:
+    """What another head adds to the start scores, [B, T]: `trained` always, and `decoding` outside the loss."""
+
+    trained: Tensor | float = 0.0
+    decoding: Tensor | float = 0.0
+
+
+NO_PRIOR = Prior()
+
+
 class LinearHead(nn.Module):
     """A start and an end logit per token. `layer` is the backbone's own, trained or not."""
 
@@ -28,16 +39,16 @@ class LinearHead(nn.Module):
         super().__init__()
         self.layer = layer
 
-    def forward(self, states: Tensor, batch: Batch, prior: Tensor | float = 0.0) -> Spans:
-        """`prior` [B, T] is added to the start scores for decoding, and has no part in the loss."""
+    def forward(self, states: Tensor, batch: Batch, prior: Prior = NO_PRIOR) -> Spans:
         return independent_spans(self.layer(states), batch, prior)
 
 
-def independent_spans(logits: Tensor, batch: Batch, prior: Tensor | float = 0.0) -> Spans:
+def independent_spans(logits: Tensor, batch: Batch, prior: Prior = NO_PRIOR) -> Spans:
     """From start and end logits [B, T, 2]."""
     logits = logits.float()
-    start, end = (_selectable(side, batch) for side in logits.unbind(-1))
-    return Spans(SpanScores(start + prior, end[:, None]), _span_loss(start, end, batch), _null_margin(logits, batch))
+    start, end = _selectable(logits[..., 0] + prior.trained, batch), _selectable(logits[..., 1], batch)
+    scores = SpanScores(start + prior.decoding, end[:, None])
+    return Spans(scores, _span_loss(start, end, batch), null_margin(logits, batch))
 
 
 class ConditionalHead(nn.Module):
@@ -57,23 +68,24 @@ class ConditionalHead(nn.Module):
         self.end_token, self.end_start = nn.Linear(width, width), nn.Linear(width, width, bias=False)
         self.end = nn.Sequential(nn.Tanh(), nn.LayerNorm(width), end_logit)
 
-    def forward(self, states: Tensor, guide: Tensor, batch: Batch, prior: Tensor | float = 0.0) -> Spans:
-        """States [B, T, D] and guide [B, D]. `prior` is as in `LinearHead`."""
+    def forward(self, states: Tensor, guide: Tensor, batch: Batch, prior: Prior = NO_PRIOR) -> Spans:
+        """States [B, T, D] and guide [B, D]."""
         base = states.new_zeros(*states.shape[:2], 2) if self.layer is None else self.layer(states)
         base = base.float()
-        start = _selectable(base[..., 0] + self.start(guided(states, guide))[..., 0], batch)
+        start = _selectable(base[..., 0] + self.start(guided(states, guide))[..., 0] + prior.trained, batch)
         if batch.gold is None:
-            ranking = (start + prior).masked_fill(~batch.starts_word, MASKED)
+            ranking = (start + prior.decoding).masked_fill(~batch.starts_word, MASKED)
             candidates = ranking.topk(min(self.beam, start.shape[1])).indices
         else:
-            candidates = batch.gold[:, :1].clamp(min=0)
+            # A window without the answer competes with its best start, as it will in decoding.
+            candidates = torch.where(batch.gold[:, :1] < 0, start.argmax(1, keepdim=True), batch.gold[:, :1])
         chosen = states.gather(1, candidates[..., None].expand(-1, -1, states.shape[2]))  # [B, K, D]
         correction = self.end(self.end_token(states)[:, None] + self.end_start(chosen)[:, :, None])[..., 0]
         end = (base[:, None, :, 1] + correction).masked_fill(batch.segment[:, None] < 0, MASKED)  # [B, K, T]
         # Each start's ends become log-probabilities. One constant a window is kept, to rank the windows.
         total = end.logsumexp(-1, keepdim=True)
-        scores = SpanScores((start + prior).gather(1, candidates), end - total + total[:, :1], candidates)
-        null = 0.0 if self.layer is None else _null_margin(base, batch)
+        scores = SpanScores((start + prior.decoding).gather(1, candidates), end - total + total[:, :1], candidates)
+        null = 0.0 if self.layer is None else null_margin(base, batch)
         return Spans(scores, _span_loss(start, end[:, 0], batch), null)
 
 
@@ -85,10 +97,15 @@ class Answerability(nn.Module):
         self.linear, self.residual = faint(nn.Linear(width, 1)), residual
 
     def forward(self, vector: Tensor, spans: Spans, batch: Batch) -> tuple[Tensor, Tensor | None]:
-        logit = self.linear(vector)[:, 0].float() + (spans.null if self.residual else 0.0)
-        if batch.gold is None:
+        """The logit [B], and its loss where the data set has unanswerable questions."""
+        logit = self.logit(vector, spans.null)
+        if batch.unanswerable is None:
             return logit, None
-        return logit, F.binary_cross_entropy_with_logits(logit, (batch.gold[:, 0] < 0).float())
+        return logit, F.binary_cross_entropy_with_logits(logit, batch.unanswerable.float())
+
+    def logit(self, vector: Tensor, null: Tensor | float) -> Tensor:
+        logit: Tensor = self.linear(vector)[:, 0].float() + (null if self.residual else 0.0)
+        return logit
 
 
 class StreamsHead(nn.Module):
@@ -107,38 +124,6 @@ class StreamsHead(nn.Module):
         return spans, logit, loss
 
 
-@dataclass(frozen=True)
-class KeyUtterance:
-    log_weights: Tensor  # [B, U]
-    loss: Tensor | None
-
-    def prior(self, batch: Batch) -> Tensor:
-        """[B, T]: the log-probability of each token's utterance."""
-        return to_tokens(self.log_weights[..., None], batch)[..., 0]
-
-    def tokens(self, batch: Batch) -> Tensor:
-        """[B, T]: is the token in the predicted key utterance? The gold never selects it."""
-        return batch.utterance == self.log_weights.argmax(1, keepdim=True)
-
-
-class KeyUtteranceHead(nn.Module):
-    """Which utterance holds the answer: softmax of Linear(Match(utterance, guide))."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.linear = faint(nn.Linear(4 * width, 1))
-
-    def forward(self, states: Tensor, guide: Tensor, batch: Batch) -> KeyUtterance:
-        logits = self.linear(match(utterance_vectors(states, batch), guide[:, None]))[..., 0].float()
-        logits = logits.masked_fill(~membership(batch).any(-1), MASKED)
-        key = KeyUtterance(logits.log_softmax(1), None)
-        if batch.gold is None:
-            return key
-        start = batch.gold[:, :1]
-        target = torch.where(start < 0, -1, batch.utterance.gather(1, start.clamp(min=0)))[:, 0]
-        return replace(key, loss=_cross_entropy(logits, target))
-
-
 def guided(states: Tensor, guide: Tensor) -> Tensor:
     """[F; q; F ⊙ q], three times as wide."""
     guide = guide[:, None].expand_as(states)
@@ -149,7 +134,8 @@ def _selectable(logits: Tensor, batch: Batch) -> Tensor:
     return logits.masked_fill(batch.segment < 0, MASKED)
 
 
-def _null_margin(logits: Tensor, batch: Batch) -> Tensor:
+def null_margin(logits: Tensor, batch: Batch) -> Tensor:
+    """[B]: how far start and end logits [B, T, 2] favour [CLS] over all spans together."""
     spans = logits.masked_fill(batch.segment[..., None] < 0, MASKED).logsumexp(1)
     return (logits[:, 0] - spans).sum(-1)
 
@@ -157,9 +143,17 @@ def _null_margin(logits: Tensor, batch: Batch) -> Tensor:
 def _span_loss(start: Tensor, end: Tensor, batch: Batch) -> Tensor | None:
     if batch.gold is None:
         return None
-    return (_cross_entropy(start, batch.gold[:, 0]) + _cross_entropy(end, batch.gold[:, 1])) / 2
+    return (choice_loss(start, batch.gold[:, 0], batch) + choice_loss(end, batch.gold[:, 1], batch)) / 2
 
 
-def _cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
-    """The mean over answerable windows (target ≥ 0), and zero in a batch with none."""
-    return F.cross_entropy(logits, target, ignore_index=-1, reduction="sum") / (target >= 0).sum().clamp(min=1)
+def choice_loss(logits: Tensor, target: Tensor, batch: Batch) -> Tensor:
+    """Cross-entropy of logits [B, N], with one softmax over all the windows of a question.
+
+    That ranks a window without the answer (target -1) below its rival that has it. The mean is over windows
+    with an answer, and zero in a batch with none.
+    """
+    assert batch.rivals is not None
+    total = torch.where(batch.rivals, logits.logsumexp(1), -torch.inf).logsumexp(1)
+    chosen = logits.gather(1, target.clamp(min=0)[:, None])[:, 0]
+    answered = target >= 0
+    return ((total - chosen) * answered).sum() / answered.sum().clamp(min=1)

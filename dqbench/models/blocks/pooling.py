@@ -22,7 +22,19 @@ def membership(batch: Batch) -> Tensor:
 
 def utterance_vectors(states: Tensor, batch: Batch) -> Tensor:
     """[B, U, D]: each utterance's closing separator or, in a layout without them, its mean."""
-    return _means(states, membership(batch) & batch.summary[:, None])
+    return utterance_means(states, batch.summary, batch)
+
+
+def utterance_means(states: Tensor, chosen: Tensor, batch: Batch) -> Tensor:
+    """[B, U, D]: the mean over each utterance's `chosen` [B, T] tokens, and zeros where it has none."""
+    return _means(states, membership(batch) & chosen[:, None])
+
+
+def gold_utterance(batch: Batch) -> Tensor:
+    """[B], in training: the utterance that holds the answer, or -1."""
+    assert batch.gold is not None
+    start = batch.gold[:, :1]
+    return torch.where(start < 0, -1, batch.utterance.gather(1, start.clamp(min=0)))[:, 0]
 
 
 def to_tokens(values: Tensor, batch: Batch) -> Tensor:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from transformers import AutoModelForMaskedLM
 
 from dqbench.dialogue import Query
 from dqbench.errors import UserError
@@ -22,10 +23,13 @@ from dqbench.models.training.examples import count_steps
 from dqbench.models.training.loop import Task
 from dqbench.models.training.settings import Settings
 from dqbench.models.training.stages import BATCH_SIZE, Stages
+from dqbench.spans import pretrained
 from dqbench.spans.batches import Batch, collate
-from dqbench.spans.tokens import TEXT, Tokens
+from dqbench.spans.tokens import TEXT, Question, Tokens
 from dqbench.spans.windows import Featuriser, Window
 
+_HEAD, _TOKEN, _UTTERANCE, _ORDER = "masked-word head", "token MLM", "utterance MLM", "order"
+_HEAD_RATE = 1e-3
 _MASKED_SHARE = 0.15
 _UTTERANCE_TOKENS, _UTTERANCES_IN_ORDER = 48, 6
 
@@ -47,22 +51,33 @@ class Losses:
     losses: dict[str, Tensor]
 
 
+class MaskedWordHead(nn.Module):
+    """BERT's: a dense layer and a norm, then the word embeddings as the output layer."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        vocabulary, size = encoder.embeddings.word_embeddings.weight.shape
+        self.dense, self.norm = nn.Linear(encoder.width, size), nn.LayerNorm(size)
+        self.bias = nn.Parameter(torch.zeros(vocabulary))
+
+    def forward(self, states: Tensor, embeddings: Tensor) -> Tensor:
+        return F.linear(self.norm(F.gelu(self.dense(states))), embeddings, self.bias)
+
+
 class Stage(nn.Module):
     def __init__(self, encoder: Encoder, name: str) -> None:
         super().__init__()
         self.encoder, self.name, width = encoder, name, encoder.width
-        if name == "order":
+        if name == _ORDER:
             self.positions = nn.Parameter(0.02 * torch.randn(_UTTERANCES_IN_ORDER, width))
             self.layers = nn.ModuleList(Layer(width, encoder.heads, dropout=0.1, residual=False) for _ in range(2))
             self.ordered = nn.Linear(width, 1)
         else:
-            vocabulary, size = encoder.embeddings.word_embeddings.weight.shape
-            self.transform = nn.Sequential(nn.Linear(width, size), nn.GELU(), nn.LayerNorm(size))
-            self.bias = nn.Parameter(torch.zeros(vocabulary))
+            self.words = MaskedWordHead(encoder)
 
     def forward(self, batch: Batch) -> Losses:
         hidden, extra = self.encoder(batch)[-1], batch.extra
-        if self.name == "order":
+        if self.name == _ORDER:
             real = extra["members"] >= 0
             states = hidden[:, 0][extra["members"]] + self.positions
             for layer in self.layers:
@@ -70,53 +85,72 @@ class Stage(nn.Module):
             logits = self.ordered(masked_mean(states, real))[:, 0].float()
             return Losses({self.name: F.binary_cross_entropy_with_logits(logits, extra["shuffled"])})
         # Stage 2 predicts the masked token from [CLS], so that [CLS] learns to stand for its utterance.
-        states = hidden[extra["rows"], extra["columns"] if self.name == "token MLM" else 0]
-        logits = F.linear(self.transform(states), self.encoder.embeddings.word_embeddings.weight, self.bias)
+        states = hidden[extra["rows"], 0 if self.name == _UTTERANCE else extra["columns"]]
+        logits = self.words(states, self.encoder.embeddings.word_embeddings.weight)
         return Losses({self.name: F.cross_entropy(logits.float(), extra["targets"])})
 
 
 def pretrained_encoder(stages: Stages) -> dict[str, Tensor]:
-    """The encoder's weights after the three stages, on the training split's dialogues alone."""
+    """The encoder's weights after the three stages, on the training split's dialogues alone.
+
+    The masked-word head is the backbone's own. Where the backbone has lost it, as trained readers have, a new one
+    is first fitted with the encoder fixed, so that a random head's gradients never reach the encoder.
+    """
     featuriser, dialogues = stages.featuriser, stages.data.dialogues
     featuriser = Featuriser(
         featuriser.tokenizer, featuriser.length, replace(featuriser.layout, markers=False, reserved=0)
     )
-    weights: dict[str, Tensor] = {}
     shared = stages.stage_settings()
+    weights = masked_word_weights(shared.backbone)
 
     def build(name: str, settings: Settings) -> tuple[nn.Module, Task]:
-        encoder = Encoder(load_backbone(settings))
-        encoder.load_state_dict(weights or encoder.state_dict())
-        encoder.freeze(embeddings=settings.freeze_embeddings, layers=settings.frozen_layers)
+        stage = Stage(Encoder(load_backbone(settings)), name)
+        stage.load_state_dict(weights, strict=False)
+        stage.encoder.freeze(embeddings=settings.freeze_embeddings, layers=settings.frozen_layers)
+        if name == _HEAD:
+            stage.encoder.requires_grad_(False)
         rng, length = random.Random(0), settings.train_window or featuriser.length
         scenes = [tokens for _, tokens in featuriser.prepare([Query("", "", dialogue) for dialogue in dialogues])]
         items = [item for tokens in scenes for item in _items(name, tokens, featuriser, length, rng)]
         if not items:
             raise UserError(f"These dialogues are too short for the {name} stage. Use --model bert.")
         steps = count_steps(len(items), BATCH_SIZE, settings.steps, settings.epochs)
-        return Stage(encoder, name), Task(
-            f"Pretraining ({name})", items, partial(_collate, featuriser=featuriser), steps
-        )
+        return stage, Task(f"Pretraining ({name})", items, partial(_collate, featuriser=featuriser), steps)
 
-    key = digest([str(dialogue) for dialogue in dialogues])
-    for name, epochs in (("token MLM", 1), ("utterance MLM", 3), ("order", 3)):
-        settings = replace(shared, epochs=shared.epochs * epochs)
-        stage = stages.cached([name, key], settings, partial(build, name, settings))
-        weights = {k.removeprefix("encoder."): value for k, value in stage.items() if k.startswith("encoder.")}
-    return weights
+    plan = {} if weights else {_HEAD: replace(shared, added_rate=_HEAD_RATE)}
+    for name, epochs in ((_TOKEN, 1), (_UTTERANCE, 3), (_ORDER, 3)):
+        plan[name] = replace(shared, epochs=shared.epochs * epochs)
+    key = digest([list(plan), [str(dialogue) for dialogue in dialogues]])
+    for name, settings in plan.items():
+        weights = stages.cached([name, key], settings, partial(build, name, settings))
+    return {key.removeprefix("encoder."): value for key, value in weights.items() if key.startswith("encoder.")}
+
+
+def masked_word_weights(backbone: str) -> dict[str, Tensor]:
+    """The backbone's trained masked-word head, as a `Stage` names it. Empty if the checkpoint has none."""
+    model, lacking = pretrained.load_model(AutoModelForMaskedLM, backbone, dtype="float32")
+    if lacking:
+        return {}
+    # Each family names these parts in its own way. They are what lies outside the body.
+    output, body = model.get_output_embeddings(), set(model.base_model.modules())
+    parts = [module for module in model.modules() if module not in body and module is not output]
+    dense = next(part for part in parts if isinstance(part, nn.Linear))
+    norm = next(part for part in parts if isinstance(part, nn.LayerNorm))
+    weights = dense.state_dict(prefix="words.dense.") | norm.state_dict(prefix="words.norm.")
+    return weights if output.bias is None else weights | {"words.bias": output.bias.detach()}
 
 
 def _items(name: str, tokens: Tokens, featuriser: Featuriser, length: int, rng: random.Random) -> list[Item]:
     def words(window: Window) -> list[int]:
         return [token + window.shift for token in window.span if tokens.part[token] == TEXT]
 
-    if name == "token MLM":
-        choices = [(window, words(window)) for window in featuriser.windows([], tokens, length)]
+    if name in (_HEAD, _TOKEN):
+        choices = [(window, words(window)) for window in featuriser.windows(Question(), tokens, length)]
         return [Item([w], rng.sample(free, max(1, round(_MASKED_SHARE * len(free))))) for w, free in choices if free]
     bounds = tokens.bounds.tolist()
     spans = (range(first, end)[:_UTTERANCE_TOKENS] for first, end in pairwise(bounds))
-    turns = [featuriser.window([], tokens, span) for span in spans if span]
-    if name == "utterance MLM":
+    turns = [featuriser.window(Question(), tokens, span) for span in spans if span]
+    if name == _UTTERANCE:
         return [Item([turn], [rng.choice(words(turn))]) for turn in turns if words(turn)]
     items = []
     for first in range(0, len(turns) - 3, _UTTERANCES_IN_ORDER):

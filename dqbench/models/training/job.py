@@ -28,7 +28,7 @@ from dqbench.models.checkpoint import Checkpoint
 from dqbench.models.trained import TrainedReader, snapshot
 from dqbench.models.training.augmentation import with_distractors
 from dqbench.models.training.estimate import training_seconds
-from dqbench.models.training.examples import count_steps, training_windows
+from dqbench.models.training.examples import collate_lessons, count_steps, training_lessons
 from dqbench.models.training.loop import Task, fit
 from dqbench.models.training.settings import Recipe, make_recipe
 from dqbench.models.training.stages import Stages
@@ -84,6 +84,8 @@ def train(
     if recipe.settings.augment == "distractor":
         data = with_distractors(data, seed, recipe.settings.train_window or recipe.settings.window or 512)
     data = choice.predicted(data)
+    if default and recipe.settings.fill_knowledge:
+        data = choice.filled(data)
     contents = [data.content_fingerprint, dev_data.content_fingerprint]
     folder = Path(out).expanduser().absolute() if out else _cache_folder(recipe, data, contents)
     with processes.held_by_first(claimed(folder)):
@@ -125,12 +127,12 @@ class Job:
         model: Architecture = plugins.imported(REFERENCE[recipe.model])(backbone, recipe.options, settings)
         featuriser = load_featuriser(settings.backbone, model)
         per_step = settings.batch_size * settings.accumulation
-        windows = training_windows(self.data.examples, featuriser, settings, recipe.seed, settings.steps * per_step)
-        steps = count_steps(len(windows), per_step, settings.steps, settings.epochs)
+        lessons = training_lessons(self.data.examples, featuriser, settings, recipe.seed, settings.steps * per_step)
+        steps = count_steps(len(lessons), per_step, settings.steps, settings.epochs)
         dev = dev_sample(self.dev.examples, featuriser, settings.dev_tokens)
         dev_tokens = sum(len(tokens.ids) for _, tokens in featuriser.prepare([e.query for e in dev]))
         model.freeze()
-        step_tokens = sum(map(len, windows)) / len(windows) * per_step
+        step_tokens = sum(len(lesson) * len(lesson.windows) for lesson in lessons) / len(lessons) * per_step
         processes.on_first(partial(self._announce, model, steps, step_tokens, dev_tokens, processes.count(), confirm))
 
         attempt, self.best = processes.on_first(self._begin)
@@ -151,9 +153,8 @@ class Job:
             "knowledge": list(self.data.knowledge),
             "backbone_revision": pretrained.revision(settings.backbone),
             "steps": steps,
-            "hardware": self.runtime.hardware,
             "processes": processes.count(),
-            "precision": self.runtime.precision,
+            **self.runtime.details,
             "key": self.key,
             "attempt": attempt,
         }
@@ -168,7 +169,8 @@ class Job:
                     partial(store.save_checkpoint, self.folder, model, featuriser, record | chosen)
                 )
 
-        task = Task("Training", windows, partial(model.collate, featuriser=featuriser), steps, keep_if_best)
+        collate = partial(collate_lessons, collate=model.collate, featuriser=featuriser)
+        task = Task("Training", lessons, collate, steps, keep_if_best)
         try:
             effort = fit(model, task, settings, self.runtime, recipe.seed, self.folder / _STATE)
         except KeyboardInterrupt:
@@ -210,7 +212,7 @@ class Job:
     ) -> None:
         recipe, settings = self.recipe, self.recipe.settings
         tokens = steps * step_tokens
-        if getattr(recipe.options, "pretrained", False) and self.data.name != "demo":
+        if getattr(recipe.options, "pretraining", "none") != "none" and self.data.name != "demo":
             tokens += settings.pretraining_steps * step_tokens or settings.pretraining_epochs * _SQUAD_TOKENS
         seconds = training_seconds(model, self.runtime, tokens, settings.validations * dev_tokens) / workers
         hardware = self.runtime.hardware if workers == 1 else f"{workers} processes, each on {self.runtime.hardware}"

@@ -170,7 +170,8 @@ class _Trainer(Trainer):  # type: ignore[misc]
         return _Sampler(self.settings.batch_size, self.args.seed, [len(item) for item in self.train_dataset])
 
     def compute_loss(self, model: nn.Module, inputs: dict[str, Any], *_: Any, **__: Any) -> Tensor:
-        losses = model(inputs["batch"].to(self.args.device)).losses
+        terms = model(inputs["batch"].to(self.args.device)).losses
+        losses = {name: loss for name, loss in terms.items() if loss is not None}
         self.monitor.pending.append({name: loss.detach() for name, loss in losses.items()})
         return torch.stack(list(losses.values())).sum()
 

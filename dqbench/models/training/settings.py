@@ -11,6 +11,7 @@ Count = Annotated[int, "a whole number above 0", lambda value: value > 0]
 Amount = Annotated[int, "a whole number, 0 or more", lambda value: value >= 0]
 Number = Annotated[float, "a number, 0 or more", lambda value: 0 <= value < math.inf]
 Rate = Annotated[float, "a number above 0", lambda value: 0 < value < math.inf]
+Probability = Annotated[float, "a number from 0 to 1", lambda value: 0 <= value <= 1]
 Share = Annotated[float, "a number from 0 to below 1", lambda value: 0 <= value < 1]
 
 
@@ -24,8 +25,10 @@ class Settings:
     residual: bool = False
     window: Amount = 0
     train_window: Amount = 0
+    rivals: Probability = 0
     strategy: Literal["shortest", "longest", "multiple"] = "multiple"
     augment: Literal["none", "distractor"] = "none"
+    fill_knowledge: bool = False
     steps: Amount = 0
     epochs: Number = 3
     batch_size: Count = 8
@@ -51,16 +54,17 @@ _SHORT = {
     "dropout": 0,
     "freeze_embeddings": True,
     "added_rate": 1e-4,
-    "validations": 2,
+    "fill_knowledge": True,
+    "validations": 1,
 }
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": _SHORT
     | {
-        "backbone": "distilbert/distilbert-base-cased-distilled-squad",
+        "backbone": "deepset/tinyroberta-squad2",
         "steps": 240,
         "epochs": 1,
         "learning_rate": 5e-5,
-        "dev_tokens": 60_000,
+        "dev_tokens": 20_000,
         "pretraining_steps": 30,
     },
     "base": _SHORT

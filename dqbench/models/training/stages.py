@@ -21,7 +21,7 @@ from dqbench.errors import UserError
 from dqbench.files import PathLike, cache_dir, digest
 from dqbench.models.backbones import load_backbone, load_config, reader_training
 from dqbench.models.checkpoint import save_weights
-from dqbench.models.training.examples import count_steps, training_windows
+from dqbench.models.training.examples import collate_lessons, count_steps, training_lessons
 from dqbench.models.training.loop import Task, fit
 from dqbench.models.training.settings import Settings
 from dqbench.spans import pretrained
@@ -58,9 +58,10 @@ class Stages:
         def build() -> tuple[nn.Module, Task]:
             model = architecture(load_backbone(settings), options, settings)
             model.freeze()
-            windows = training_windows(data.examples, self.featuriser, settings, _SEED, most)
-            steps = count_steps(len(windows), BATCH_SIZE, settings.steps, settings.epochs)
-            return model, Task("Pretraining", windows, partial(model.collate, featuriser=self.featuriser), steps)
+            lessons = training_lessons(data.examples, self.featuriser, settings, _SEED, most)
+            steps = count_steps(len(lessons), BATCH_SIZE, settings.steps, settings.epochs)
+            collate = partial(collate_lessons, collate=model.collate, featuriser=self.featuriser)
+            return model, Task("Pretraining", lessons, collate, steps)
 
         return self.cached([architecture.__name__, asdict(options), data.content_fingerprint], settings, build)
 

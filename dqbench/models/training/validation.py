@@ -21,7 +21,7 @@ def dev_sample(examples: Sequence[Example], featuriser: Featuriser, most_tokens:
     chosen = []
     for index in random.Random(0).sample(range(len(examples)), len(examples)):
         chosen.append(index)
-        most_tokens -= len(prepared[index][0]) + len(prepared[index][1].ids)
+        most_tokens -= len(prepared[index][0].ids) + len(prepared[index][1].ids)
         if most_tokens <= 0:
             break
     return [examples[index] for index in sorted(chosen)]

@@ -3,11 +3,13 @@ from pathlib import Path
 import pytest
 
 import dqbench
+from dqbench.adapters.lookup import REFERENCE
 from dqbench.models.backbones import load_backbone, load_featuriser
 from dqbench.models.bert import Bert
 from dqbench.models.training.augmentation import with_distractors
-from dqbench.models.training.examples import training_windows
+from dqbench.models.training.examples import training_lessons
 from dqbench.models.training.settings import make_recipe
+from dqbench.plugins import imported
 
 FILES = sorted((Path(__file__).parents[1] / "reference_models/experiments").glob("*.toml"))
 ADAPTERS = """
@@ -119,6 +121,21 @@ def test_augmented_windows_hold_the_answer_and_the_distractor(tiny):
     )
     assert len(data) > len(train) + 20
     for example in data.examples[len(train) :]:
-        for window in training_windows([example], featuriser, recipe.settings, 0, 0):
+        for lesson in training_lessons([example], featuriser, recipe.settings, 0, 0):
+            window = lesson.windows[0]
             first, end = window.tokens.bounds[example.inserted[0] :][:2]
             assert {first, end - 1, window.gold[0], window.gold[-1]} <= set(window.span)
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_the_transformer_rows_of_a_file_train_equally_long(path):
+    budgets = set()
+    for cell in dqbench.run_experiment(path, dry_run=True).experiment.cells:
+        settings = recipe_of(cell).settings
+        if cell.model != "rnet":
+            budgets.add((settings.steps, settings.epochs))
+    assert len(budgets) == 1
+
+
+def recipe_of(cell):
+    return make_recipe(cell.model, imported(REFERENCE[cell.model]), cell.preset, cell.train_on, 0, cell.settings)

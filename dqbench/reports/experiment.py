@@ -82,7 +82,7 @@ def run_experiment(
         }
         reports = [folder / f"report.{suffix}" for suffix in ("html", "md", "tex", "csv") if finished]
         for file in reports:
-            report(finished, out=file, published=True)
+            report(finished, out=file, published=True, quote=experiment.quote)
         result = ExperimentResult(experiment, folder, outcomes, comparisons, reports)
         write_json(folder / "experiment.json", result.to_json())
     return result

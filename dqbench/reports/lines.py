@@ -57,13 +57,13 @@ class Line:
     source: str = ""
 
 
-def lines_of(benchmarks: Sequence[Benchmark], *, published: bool) -> list[Line]:
+def lines_of(benchmarks: Sequence[Benchmark], *, published: bool, quote: str | None = None) -> list[Line]:
     lines: list[Line] = []
     for benchmark in benchmarks:
         own = [line for system in benchmark.systems for line in _measured(benchmark, system)]
         _mark_best(own)
         _test_against_first(benchmark, [line for line in own if line.table == MAIN])
-        lines += own + (list(_quoted(benchmark)) if published else [])
+        lines += own + (list(_quoted(benchmark, quote)) if published or quote else [])
     return lines
 
 
@@ -180,12 +180,21 @@ def _about(system: System) -> str:
     return "; ".join(part for part in parts if part not in system.name)
 
 
-def _quoted(benchmark: Benchmark) -> Iterator[Line]:
+def published_rows() -> list[dict[str, str]]:
+    """The papers' figures. Those of the table "study" are ablations and the like, which are quoted on request."""
+    return list(csv.DictReader((files(__package__) / "published.csv").read_text(encoding="utf-8").splitlines()))
+
+
+def _quoted(benchmark: Benchmark, quote: str | None) -> Iterator[Line]:
     """The papers score whole, clean test sets, so nothing else stands beside their figures."""
     data = benchmark.first.record["data"]
     if data["split"] != "test" or data["attack"] or "only the first" in data["note"]:
         return
-    for row in csv.DictReader((files(__package__) / "published.csv").read_text(encoding="utf-8").splitlines()):
+    for row in published_rows():
+        if row["table"] == "study":
+            if row["source"] != quote:
+                continue
+            row |= {"table": SLICES if row["slice"] else MAIN, "dataset": row["dataset"] or data["name"]}
         if row["dataset"] == data["name"] and (row["table"] != ROBUSTNESS or benchmark.attacks):
             yield Line(
                 row["table"],

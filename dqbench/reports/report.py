@@ -6,7 +6,7 @@ from pathlib import Path
 from dqbench.errors import UserError, choose
 from dqbench.files import PathLike, write_text
 from dqbench.reports import formats
-from dqbench.reports.lines import lines_of
+from dqbench.reports.lines import lines_of, published_rows
 from dqbench.reports.study import Source, gather
 from dqbench.reports.tables import tables_of
 from dqbench.runs.robustness import ATTACK_SUMMARY
@@ -21,18 +21,21 @@ def report(
     format: str | None = None,
     out: PathLike | None = None,
     published: bool = False,
+    quote: str | None = None,
     fragment: bool = False,
 ) -> str:
     """The report's text, also written to `out` if that is given. Each model is tested against the first.
 
-    `runs` are runs, attacks, or folders that hold them. `published` adds the papers' own figures. LaTeX is a
-    whole document unless `fragment` is set.
+    `runs` are runs, attacks, or folders that hold them. `published` adds the papers' main figures, and `quote`
+    those of one more table, such as "Zhou et al. (2025), Table 2". LaTeX is a whole document unless `fragment`
+    is set.
     """
     format = format_of(format, out)
     if out and Path(out).name in (SUMMARY, PREDICTIONS, DATA, ATTACK_SUMMARY):
         raise UserError(f"{out} is the name of a run's own file. Choose another --out.")
+    quote = quote and choose("table to quote", quote, sorted({row["source"] for row in published_rows()}))
     benchmarks = gather(runs)
-    lines = lines_of(benchmarks, published=published)
+    lines = lines_of(benchmarks, published=published, quote=quote)
     if format == "html":
         from dqbench.reports.page import html
 

@@ -16,7 +16,7 @@ from dqbench.knowledge.choice import KINDS
 from dqbench.scoring import PROTOCOLS
 
 _SHARED_KEYS = ("datasets", "seeds", "preset", "settings", "presets", "knowledge")
-_KEYS = ("title", "models", "split", "protocol", "abstain", "attacks", *_SHARED_KEYS)
+_KEYS = ("title", "quote", "models", "split", "protocol", "abstain", "attacks", *_SHARED_KEYS)
 _MODEL_KEYS = ("model", "label", "checkpoint", "train_on", "train_knowledge", *_SHARED_KEYS)
 _SETTINGS = "dqbench.models.training.settings"
 
@@ -60,6 +60,7 @@ class Experiment:
     abstain: bool
     cells: list[Cell]
     attacks: list[tuple[str, dict[str, Any]]]
+    quote: str | None = None
 
     def folder_of(self, cell: Cell, limit: int | None) -> Path:
         """Named by all that defines the cell, so that an edited file neither reuses nor overwrites a run."""
@@ -92,6 +93,7 @@ def read_experiment(path: PathLike, overrides: Overrides) -> Experiment:
         bool(top.optional("abstain", bool)),
         list(cells.values()),
         [_attack(entry, path.parent) for entry in _entries(top, "attacks", "name")],
+        top.optional("quote", str),
     )
 
 

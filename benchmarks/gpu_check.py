@@ -19,16 +19,16 @@ import torch
 from transformers import AutoModelForQuestionAnswering, BertConfig, BertTokenizer
 
 import dqbench
-from dqbench import plugins
-from dqbench.adapters.lookup import REFERENCE
 from dqbench.knowledge import KnowledgeChoice
-from dqbench.models.trained import TrainedReader, snapshot
-from dqbench.models.training.examples import collate_lessons, training_lessons
-from dqbench.models.training.loop import Task, fit
-from dqbench.models.training.settings import make_recipe
+from dqbench.models.catalog import REFERENCE
 from dqbench.spans.attention import implementation
 from dqbench.spans.runtime import choose_runtime
 from dqbench.spans.windows import Featuriser
+from dqbench.training.architectures import load_architecture
+from dqbench.training.lessons import collate_lessons, training_lessons
+from dqbench.training.loop import Task, fit
+from dqbench.training.reader import TrainedReader, snapshot
+from dqbench.training.recipe import make_recipe
 
 SIZES = {"tiny": (32, 3, 2), "base": (768, 12, 12), "large": (1024, 24, 16)}  # width, layers, heads
 
@@ -43,21 +43,21 @@ def peak_gib(device):
 
 
 def measure(name, size, examples, tokenizer, runtime, args):
-    architecture = plugins.imported(REFERENCE[name])
+    architecture = load_architecture(name)
     # With one validation, at the end, no training state is written.
-    recipe = make_recipe(name, architecture, "paper", "demo", 0, {"batch_size": args.batch_size, "validations": 1})
+    recipe = make_recipe(architecture, "paper", "demo", 0, {"batch_size": args.batch_size, "validations": 1})
     settings, (width, layers, heads) = recipe.settings, SIZES[size]
     config = BertConfig(
         hidden_size=width, num_hidden_layers=layers, num_attention_heads=heads, intermediate_size=4 * width
     )
     backbone = AutoModelForQuestionAnswering.from_config(config, attn_implementation=implementation(config))
-    model = architecture(backbone, recipe.options, settings)
+    model = architecture.target(backbone, recipe.options, settings)
     model.freeze()
     featuriser = Featuriser(tokenizer, 512, model.layout)
     examples = (examples * args.steps * args.batch_size)[: args.steps * args.batch_size]
     lessons = training_lessons(examples, featuriser, settings, 0, len(examples))
     collate = partial(collate_lessons, collate=model.collate, featuriser=featuriser)
-    task = Task(f"{name}, {size}", lessons, collate, args.steps)
+    task = Task(f"{name}, {size}", lessons, collate, args.steps, model.inherited())
     tokens = sum(len(window) for lesson in lessons for window in lesson.windows)
     peak_gib(runtime.device)
     with tempfile.TemporaryDirectory() as folder:

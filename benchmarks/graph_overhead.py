@@ -10,12 +10,13 @@ import time
 
 import dqbench
 from dqbench.knowledge import KnowledgeChoice
-from dqbench.models.backbones import load_backbone, load_featuriser
 from dqbench.models.bert import Bert
 from dqbench.models.graph import Graph
-from dqbench.models.trained import TrainedReader
-from dqbench.models.training.settings import make_recipe
 from dqbench.spans.runtime import choose_runtime
+from dqbench.training.architectures import load_architecture
+from dqbench.training.backbones import load_backbone, load_featuriser
+from dqbench.training.reader import TrainedReader
+from dqbench.training.recipe import make_recipe
 
 
 def main():
@@ -27,7 +28,7 @@ def main():
     queries = KnowledgeChoice(("gold",)).attach(dqbench.load_dataset("friendsqa", "dev")).queries[:: args.every]
     runtime, readers, seconds = choose_runtime(), {}, {}
     for name, architecture in (("bert", Bert), ("graph", Graph)):
-        recipe = make_recipe(name, architecture, args.preset, "friendsqa", 0, {})
+        recipe = make_recipe(load_architecture(name), args.preset, "friendsqa", 0, {})
         model = architecture(load_backbone(recipe.settings), recipe.options, recipe.settings)
         readers[name] = TrainedReader(model, load_featuriser(recipe.settings.backbone, model), runtime)
     for name, reader in [*readers.items()] * 2:

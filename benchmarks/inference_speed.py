@@ -20,8 +20,8 @@ import torch
 
 import dqbench
 from dqbench.adapters import ModelRequest, load_model
-from dqbench.models.training.estimate import operations_per_second
 from dqbench.scoring import means, score_row
+from dqbench.training.estimate import operations_per_second
 
 
 def timed(function, *arguments, **options):

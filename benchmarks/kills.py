@@ -32,7 +32,7 @@ def answer(query):
 TRAINING = """
 import sys
 import dqbench
-from dqbench.models.training import loop
+from dqbench.training import loop
 
 def report(monitor, step, report=loop._Monitor._report):
     with open("progress", "a") as log:

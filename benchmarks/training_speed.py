@@ -17,13 +17,14 @@ from transformers import AutoModelForQuestionAnswering, Trainer, TrainerCallback
 from transformers.trainer_callback import PrinterCallback
 
 import dqbench
-from dqbench.models.backbones import load_backbone, load_featuriser
 from dqbench.models.bert import Bert
-from dqbench.models.training.examples import training_lessons
-from dqbench.models.training.loop import Task, fit
-from dqbench.models.training.settings import make_recipe
 from dqbench.spans.batches import collate
 from dqbench.spans.runtime import choose_runtime
+from dqbench.training.architectures import load_architecture
+from dqbench.training.backbones import load_backbone, load_featuriser
+from dqbench.training.lessons import training_lessons
+from dqbench.training.loop import Task, fit
+from dqbench.training.recipe import make_recipe
 
 
 class Clock(TrainerCallback):
@@ -66,7 +67,7 @@ def plain_seconds_per_step(settings, windows, featuriser, runtime, steps, length
 def our_seconds_per_step(recipe, windows, featuriser, runtime, steps, folder):
     model = Bert(load_backbone(recipe.settings), recipe.options, recipe.settings)
     model.freeze()
-    task = Task("Timing", windows, partial(model.collate, featuriser=featuriser), steps)
+    task = Task("Timing", windows, partial(model.collate, featuriser=featuriser), steps, model.inherited())
     return fit(model, task, recipe.settings, runtime, 0, Path(tempfile.mkdtemp(dir=folder))).seconds_per_step
 
 
@@ -78,7 +79,7 @@ def main():
     args = parser.parse_args()
 
     runtime = choose_runtime()
-    preset = make_recipe("bert", Bert, args.preset, args.dataset, 0, {})
+    preset = make_recipe(load_architecture("bert"), args.preset, args.dataset, 0, {})
     whole = {"freeze_embeddings": False, "frozen_layers": 0, "dropout": 0.1}
     settings = preset.settings
     featuriser = load_featuriser(settings.backbone, Bert(load_backbone(settings), preset.options, settings))
@@ -92,7 +93,7 @@ def main():
         shared = (windows, featuriser, runtime, args.steps)
         plain = plain_seconds_per_step(settings, *shared, length, folder)
         rows = {f"plain Trainer, fp32, padded to {length}": plain}
-        recipes = {"all weights, dropout": make_recipe("bert", Bert, args.preset, args.dataset, 0, whole)}
+        recipes = {"all weights, dropout": make_recipe(load_architecture("bert"), args.preset, args.dataset, 0, whole)}
         for name, recipe in (recipes | {f"preset {args.preset}": preset}).items():
             rows[f"dqbench, {runtime.precision}, {name}"] = our_seconds_per_step(recipe, *shared, folder)
     for name, seconds in rows.items():

@@ -2,25 +2,29 @@
 
 from typing import TYPE_CHECKING, Any
 
-from dqbench import plugins
-from dqbench.adapters import Adapter
+from dqbench.adapters import Adapter, ModelSpec
 from dqbench.data import Dataset, load_dataset
 from dqbench.dialogue import Answer, Dialogue, Example, Knowledge, Prediction, Query, Utterance
 from dqbench.errors import AdapterError, UserError
+from dqbench.experiment import run_experiment
 from dqbench.processes import all_processes
 from dqbench.reports.display import show
-from dqbench.reports.experiment import ExperimentResult, run_experiment
 from dqbench.reports.report import report
+from dqbench.runs.ask import ask
+from dqbench.runs.attack import AttackResult, attack
 from dqbench.runs.audit import audit
+from dqbench.runs.check import check
 from dqbench.runs.comparison import Comparison, compare
 from dqbench.runs.evaluation import evaluate
+from dqbench.runs.experiments import ExperimentResult
 from dqbench.runs.predictions import score
-from dqbench.runs.robustness import AttackResult, attack
-from dqbench.runs.store import Run, load_run
-from dqbench.runs.trials import ask, check
+from dqbench.runs.references import load_run, load_runs
+from dqbench.runs.store import Displayed, Run
 
 if TYPE_CHECKING:
-    from dqbench.models.training.job import train
+    from dqbench.training.job import train
+
+Displayed.show = show
 
 __all__ = [
     "Adapter",
@@ -33,6 +37,7 @@ __all__ = [
     "Example",
     "ExperimentResult",
     "Knowledge",
+    "ModelSpec",
     "Prediction",
     "Query",
     "Run",
@@ -47,6 +52,7 @@ __all__ = [
     "evaluate",
     "load_dataset",
     "load_run",
+    "load_runs",
     "report",
     "run_experiment",
     "score",
@@ -58,5 +64,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """`train` is imported on demand, since it brings torch."""
     if name == "train":
-        return plugins.imported("dqbench.models.training.job:train")
+        from dqbench.training.job import train
+
+        return train
     raise AttributeError(f"module 'dqbench' has no attribute {name!r}")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from dqbench import processes
+from dqbench import processes, secrecy
 
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
@@ -24,7 +24,7 @@ def printable(text: str) -> str:
 def notice(message: str, style: str | None = None) -> None:
     """Of several processes, the first speaks for all."""
     if not processes.rank():
-        stderr.print(printable(message), style=style, soft_wrap=True)
+        stderr.print(printable(secrecy.masked(message)), style=style, soft_wrap=True)
 
 
 def warn(message: str) -> None:

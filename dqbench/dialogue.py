@@ -10,7 +10,11 @@ NOT_PEOPLE = frozenset({NOTE, "#ALL#"})
 
 @dataclass(frozen=True, slots=True)
 class Utterance:
-    """One turn. A plain passage, such as SQuAD's, has no speakers."""
+    """One turn of a dialogue. A plain passage, such as SQuAD's, has no speakers.
+
+    >>> str(dqbench.Utterance(("Ana",), "It is in the van."))
+    'Ana: It is in the van.'
+    """
 
     speakers: tuple[str, ...]
     text: str
@@ -64,7 +68,11 @@ class Link:
 
 @dataclass(frozen=True, slots=True)
 class Knowledge:
-    """What is known about a dialogue beyond its words. False when empty."""
+    """What is known about a dialogue beyond its words. False when empty.
+
+    >>> bool(dqbench.Knowledge())
+    False
+    """
 
     mentions: tuple[Mention, ...] = ()
     relations: tuple[Relation, ...] = ()
@@ -76,6 +84,12 @@ class Knowledge:
 
 @dataclass(frozen=True, slots=True)
 class Dialogue:
+    """A conversation: its utterances in order, and what is known about it.
+
+    >>> dqbench.Dialogue("d1", (dqbench.Utterance(("Ana",), "Hi."), dqbench.Utterance(("Ben",), "Hello."))).speakers
+    ('Ana', 'Ben')
+    """
+
     id: str
     utterances: tuple[Utterance, ...]
     knowledge: Knowledge = Knowledge()
@@ -91,7 +105,12 @@ class Dialogue:
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    """All that a model may see. No gold answer is reachable from it."""
+    """A question with its dialogue: all that a model may see. No gold answer is reachable from it.
+
+    >>> query = dqbench.load_dataset("demo").queries[0]
+    >>> query.may_abstain, hasattr(query, "answers")
+    (True, False)
+    """
 
     id: str
     question: str
@@ -101,7 +120,11 @@ class Query:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """A gold answer. With `speaker`, it lies in a speaker's name, and `start` counts in that name."""
+    """A gold answer. With `speaker`, it lies in a speaker's name, and `start` counts in that name.
+
+    >>> dqbench.Answer("the van", utterance=0, start=9).end
+    16
+    """
 
     text: str
     utterance: int
@@ -118,6 +141,10 @@ class Example:
     """A query with its gold. An unanswerable question has no answers.
 
     After an attack, `source` is the original dialogue's id and `inserted` indexes the added utterances.
+
+    >>> example = dqbench.load_dataset("demo").examples[0]
+    >>> example.question == example.query.question
+    True
     """
 
     query: Query
@@ -154,6 +181,9 @@ class Prediction:
     usable answer: the question is then counted under that label and scored as wrong, never as an abstention.
     A run totals `prompt_tokens` and `reply_tokens`. `confidence` is the model's probability, from 0 to 1, that
     this answer is right.
+
+    >>> dqbench.Prediction("the van", utterance=0, start=9, end=16, confidence=0.9).text
+    'the van'
     """
 
     text: str

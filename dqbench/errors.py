@@ -5,11 +5,25 @@ from collections.abc import Collection
 
 
 class UserError(Exception):
-    """A mistake that the user can mend. The message gives the cause and the next step. Exit code 2."""
+    """A mistake that the user can mend. The message gives the cause and the next step. Exit code 2.
+
+    >>> try:
+    ...     dqbench.load_dataset("demo", "tets")
+    ... except dqbench.UserError as error:
+    ...     print(error)
+    Unknown split of demo: 'tets'. Did you mean 'test'? Choose from: train, dev, test.
+    """
 
 
 class AdapterError(Exception):
-    """A user's adapter or attack raised; `__cause__` keeps the traceback. Exit code 1."""
+    """A failure in a user's own code. `__cause__` keeps the traceback. Exit code 1.
+
+    >>> try:
+    ...     dqbench.evaluate(lambda query: 1 / 0, "demo")
+    ... except dqbench.AdapterError as error:
+    ...     print(repr(error.__cause__))
+    ZeroDivisionError('division by zero')
+    """
 
 
 def unknown(kind: str, name: str, choices: Collection[str], hint: str = "") -> UserError:

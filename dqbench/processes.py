@@ -28,7 +28,11 @@ def launched() -> int:
 
 @contextmanager
 def all_processes() -> Iterator[None]:
-    """Inside, `evaluate`, `attack` and `train` share their work. Every process must make the same calls."""
+    """Share the work of `evaluate`, `attack` and `train` among a launcher's processes, which all make the same calls.
+
+    >>> with dqbench.all_processes():
+    ...     run = dqbench.evaluate("lexical", "demo", out="runs/shared")
+    """
     if launched() < 2 or count() > 1:
         yield
         return

@@ -16,8 +16,8 @@ from pathlib import Path
 from statistics import fmean
 
 import dqbench
-from dqbench.adapters.lookup import REFERENCE
 from dqbench.files import write_json
+from dqbench.models.catalog import REFERENCE
 from dqbench.reports.formats import markdown_text
 from dqbench.reports.widgets import figure, interval, p_value
 from dqbench.runs.systems import group_systems, unseeded

@@ -83,15 +83,22 @@ def backbones(tmp_path_factory):
     entries = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(filter(None, entries))]
     wordpiece = t.BertTokenizer({entry: i for i, entry in enumerate(entries)}, do_lower_case=False)
     size = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+    ends = ("bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id")
     configs = {
         "bert": t.BertConfig(**size),
         "electra": t.ElectraConfig(**size, embedding_size=16),
         "roberta": t.RobertaConfig(**size, max_position_embeddings=514, type_vocab_size=1),
         "distilbert": t.DistilBertConfig(dim=32, n_layers=2, n_heads=2, hidden_dim=64),
+        "xlm-roberta": t.XLMRobertaConfig(**size, max_position_embeddings=514, type_vocab_size=1),
+        "albert": t.AlbertConfig(**size, embedding_size=16),
+        "mpnet": t.MPNetConfig(**size, max_position_embeddings=514),
+        "deberta-v2": t.DebertaV2Config(**size, relative_attention=True, pos_att_type=["p2c", "c2p"]),
+        "modernbert": t.ModernBertConfig(**size, **dict.fromkeys(ends, 3)),
+        "xlnet": t.XLNetConfig(d_model=32, n_layer=2, n_head=2, d_inner=64),
     }
     folders = {}
     for family, config in configs.items():
-        tokenizer = byte_level if family == "roberta" else wordpiece
+        tokenizer = byte_level if family in ("roberta", "xlm-roberta", "mpnet") else wordpiece
         config.update({"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id, "initializer_range": 0.1})
         folders[family] = str(tmp_path_factory.mktemp(family))
         torch.manual_seed(0)
@@ -103,4 +110,11 @@ def backbones(tmp_path_factory):
 @pytest.fixture
 def tiny(backbones):
     """Settings under which any reference model trains in a moment."""
-    return {"backbone": backbones["bert"], "steps": 4, "pretraining_steps": 2, "dev_tokens": 600, "train_window": 64}
+    return {
+        "backbone": backbones["bert"],
+        "steps": 4,
+        "pretraining_steps": 2,
+        "dev_tokens": 600,
+        "train_window": 64,
+        "frozen_layers": 0,
+    }

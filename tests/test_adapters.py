@@ -10,6 +10,7 @@ import pytest
 
 import dqbench
 from dqbench import AdapterError, Answer, Example, Prediction, UserError
+from dqbench.runs.evaluation import ASKED_AGAIN
 
 ROOT = Path(__file__).parents[1]
 SOURCE = """
@@ -90,10 +91,11 @@ def test_a_failed_run_keeps_its_answers_and_resumes(mine, cli):
     for name in ("fail", "asked.txt"):
         Path(name).unlink()
     assert cli(*command, "--out", "run").json | {"run": ""} == whole | {"run": ""}
-    assert len(asked()) == whole["n"] - len(kept) < whole["n"]
+    assert len(set(asked()) - set(kept)) == whole["n"] - len(kept) < whole["n"]
+    assert 0 < len(set(asked()) & set(kept)) <= ASKED_AGAIN
     Path("asked.txt").unlink()
     assert cli(*command, "--out", "run").json["metrics"] == whole["metrics"]
-    assert not Path("asked.txt").exists()
+    assert len(asked()) <= ASKED_AGAIN
 
 
 def test_a_changed_model_or_data_set_never_reuses_answers(mine, cli):

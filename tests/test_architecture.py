@@ -1,31 +1,76 @@
+"""The direction of imports. A lazy import counts, and so does a module named in a string."""
+
 import ast
+import doctest
+import re
+import subprocess
+import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
-PACKAGE = Path(__file__).parents[1] / "dqbench"
-LAYERS = [
-    {"dialogue", "errors"},
-    {"processes"},
-    {"console", "files", "text"},
-    {"plugins"},
-    {"data", "scoring", "spans"},
-    {"adapters", "attacks", "knowledge"},
-    {"runs", "models"},
-    {"reports"},
-    {"cli"},
-]
-RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
+import pytest
+
+import dqbench
+
+ROOT = Path(__file__).parents[1]
+FILES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "dqbench").rglob("*.py")
+}
+ORDER = """dialogue errors secrecy processes console files text schema user_code plugins
+data scoring spans knowledge attacks models training adapters runs reports experiment cli""".split()  # noqa: SIM905
 
 
-def imported_parts(path):
+def imported_modules(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "dqbench":
-            yield from node.module.split(".")[1:2] or [alias.name for alias in node.names]
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                yield inner if (inner := f"{node.module}.{alias.name}") in FILES else node.module
+        elif isinstance(node, ast.Constant) and (named := re.fullmatch(r"(dqbench[\w.]*):\w+", str(node.value))):
+            yield named[1]
 
 
-def test_imports_run_one_way():
-    for path in PACKAGE.rglob("*.py"):
-        part = path.relative_to(PACKAGE).with_suffix("").parts[0]
-        if not part.startswith("__"):
-            for other in set(imported_parts(path)) - {part}:
-                assert RANK[other] < RANK[part], f"{path} imports {other}"
-                assert other != "models", f"{path} must reach the models by name"
+def test_a_part_imports_only_from_those_before_it():
+    for module, path in FILES.items():
+        part = module.partition(".")[2].partition(".")[0]
+        if part in ("", "__main__", "cli"):
+            continue
+        for other in set(imported_modules(path)) & FILES.keys():
+            assert other != "dqbench", f"{module} imports the whole package"
+            assert ORDER.index(other.split(".")[1]) <= ORDER.index(part), f"{module} imports {other}"
+
+
+def test_modules_import_each_other_in_no_circle():
+    graph = {module: set(imported_modules(path)) & FILES.keys() for module, path in FILES.items()}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(FILES)
+
+
+def test_reports_run_nothing():
+    runners = {"evaluate", "attack", "train", "score", "load", "load_model", "run_model", "Worker"}
+    for path in (ROOT / "dqbench/reports").rglob("*.py"):
+        imports = (node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.ImportFrom))
+        assert runners.isdisjoint(alias.name for node in imports for alias in node.names), path
+
+
+def test_commands_that_run_no_model_load_no_torch():
+    script = """
+import sys
+from contextlib import suppress
+from dqbench.cli import main
+for line in ("models", "eval -m lexical -d demo --out a", "score a/predictions.jsonl -d demo --out b", "compare a b"):
+    try:
+        main(line.split())
+    except SystemExit as stop:
+        assert not stop.code
+sys.exit("torch" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("name", dqbench.__all__)
+def test_each_public_name_has_an_example_that_works(name):
+    (test,) = doctest.DocTestFinder(recurse=False).find(getattr(dqbench, name), name, globs={"dqbench": dqbench})
+    assert test.examples
+    assert doctest.DocTestRunner().run(test).failed == 0

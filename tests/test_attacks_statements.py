@@ -5,10 +5,10 @@ import random
 import pytest
 
 from dqbench.attacks import Spelling
-from dqbench.attacks.fillers import BUILT_IN, Fillers
-from dqbench.attacks.names import is_form, is_personal
-from dqbench.attacks.spelling import tokens
-from dqbench.attacks.statements import turn
+from dqbench.attacks.english.fillers import BUILT_IN, Fillers
+from dqbench.attacks.english.names import is_form, is_personal
+from dqbench.attacks.english.spelling import tokens
+from dqbench.attacks.english.statements import turn
 from dqbench.dialogue import Answer, Dialogue, Example, Query, Utterance
 
 CASES = [

@@ -3,13 +3,12 @@ from pathlib import Path
 import pytest
 
 import dqbench
-from dqbench.adapters.lookup import REFERENCE
-from dqbench.models.backbones import load_backbone, load_featuriser
 from dqbench.models.bert import Bert
-from dqbench.models.training.augmentation import with_distractors
-from dqbench.models.training.examples import training_lessons
-from dqbench.models.training.settings import make_recipe
-from dqbench.plugins import imported
+from dqbench.training.architectures import load_architecture
+from dqbench.training.augmentation import with_distractors
+from dqbench.training.backbones import load_backbone, load_featuriser
+from dqbench.training.lessons import training_lessons
+from dqbench.training.recipe import make_recipe
 
 FILES = sorted((Path(__file__).parents[1] / "reference_models/experiments").glob("*.toml"))
 ADAPTERS = """
@@ -21,6 +20,8 @@ def first(query, words=1):
     if Path("stop").exists() and len(Path("asked").read_text()) == 30:
         raise KeyboardInterrupt
     return " ".join(query.dialogue.utterances[0].text.split()[:words])
+
+first.paid = True  # So that the questions asked are counted exactly.
 
 def broken(query):
     raise ValueError("no weights")
@@ -115,7 +116,7 @@ def test_augmented_windows_hold_the_answer_and_the_distractor(tiny):
     train = dqbench.load_dataset("demo", "train")
     data = with_distractors(train, 0, 128)
     assert data.examples[: len(train)] == train.examples
-    recipe = make_recipe("bert", Bert, "quick", "demo", 0, tiny | {"train_window": 160})
+    recipe = make_recipe(load_architecture("bert"), "quick", "demo", 0, tiny | {"train_window": 160})
     featuriser = load_featuriser(
         tiny["backbone"], Bert(load_backbone(recipe.settings), recipe.options, recipe.settings)
     )
@@ -138,4 +139,4 @@ def test_the_transformer_rows_of_a_file_train_equally_long(path):
 
 
 def recipe_of(cell):
-    return make_recipe(cell.model, imported(REFERENCE[cell.model]), cell.preset, cell.train_on, 0, cell.settings)
+    return make_recipe(load_architecture(cell.model), cell.preset, cell.train_on, 0, cell.settings)

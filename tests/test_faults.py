@@ -11,6 +11,7 @@ import pytest
 
 import dqbench
 from dqbench import UserError
+from dqbench.runs.evaluation import ASKED_AGAIN
 
 DIES_ONCE = """
 import os, pathlib, signal
@@ -40,7 +41,7 @@ def test_a_killed_evaluation_resumes(cli, demo):
     command = ["eval", "--model", "model.py:answer", "--dataset", "demo", "--out", "run"]
     assert subprocess.run([sys.executable, "-m", "dqbench", *command]).returncode == -signal.SIGKILL
     assert cli(*command).code == 0
-    assert len(demo) < len(Path("asked").read_text().split()) < len(demo) + 30
+    assert len(demo) < len(Path("asked").read_text().split()) < len(demo) + 30 + ASKED_AGAIN
     assert dqbench.load_run("run").rows == dqbench.evaluate("model.py:answer", "demo").rows
 
 
@@ -53,10 +54,10 @@ def test_evaluation_goes_on_after_a_full_disk(size):
 
 @pytest.mark.parametrize(("size", "failing"), [(5_000, "the checkpoint"), (100_000, "weights"), (500_000, "state")])
 def test_training_goes_on_after_a_full_disk(tiny, size, failing):
-    options = tiny | {"freeze_embeddings": False}
+    options = tiny | {"freeze_embeddings": False, "validations": 2}
     whole = dqbench.train("bert", "demo", options=options)
     with pytest.raises(UserError, match=f"{failing}.*Free some disk space"), files_at_most(size):
         dqbench.train("bert", "demo", options=options, out="model")
-    Path("model/.saving-killed").mkdir()
+    Path("model/.dqbench-saving-killed").mkdir()
     assert dqbench.train("bert", "demo", options=options, out="model").record["weights"] == whole.record["weights"]
-    assert {path.name for path in Path("model").glob(".*")} <= {".lock"}
+    assert {path.name for path in Path("model").glob(".*")} <= {".dqbench.lock"}

@@ -10,31 +10,31 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer, BertConfig
 
 import dqbench
 from dqbench import Answer, Dialogue, Example, Knowledge, Query, Utterance
-from dqbench.adapters.lookup import REFERENCE
 from dqbench.dialogue import Mention, Relation
 from dqbench.knowledge import KnowledgeChoice
 from dqbench.knowledge.relations import TYPES
-from dqbench.models.backbones import load_backbone, load_featuriser
 from dqbench.models.blocks import token_graph
 from dqbench.models.blocks.attention import Duma
 from dqbench.models.blocks.heads import choice_loss
 from dqbench.models.blocks.key_utterance import KeyUtteranceHead
 from dqbench.models.blocks.pooling import gold_utterance, utterance_means
-from dqbench.models.training.dialogue_pretraining import MaskedWordHead, masked_word_weights
-from dqbench.models.training.examples import collate_lessons, training_lessons
-from dqbench.models.training.settings import make_recipe
-from dqbench.plugins import imported
+from dqbench.models.catalog import REFERENCE
+from dqbench.training.architectures import load_architecture
+from dqbench.training.backbones import load_backbone, load_featuriser
+from dqbench.training.dialogue_pretraining import MaskedWordHead, masked_word_weights
+from dqbench.training.lessons import collate_lessons, training_lessons
+from dqbench.training.recipe import make_recipe
 
 NAMES = "ABCD"
 WORDS = "efghijkl"
 
 
 def build(backbones, name, **options):
-    architecture = imported(REFERENCE[name])
+    architecture = load_architecture(name)
     options = {"backbone": backbones["bert"], "freeze_embeddings": False, "frozen_layers": 0} | options
-    recipe = make_recipe(name, architecture, "quick", "demo", 0, options)
+    recipe = make_recipe(architecture, "quick", "demo", 0, options)
     torch.manual_seed(0)
-    model = architecture(load_backbone(recipe.settings), recipe.options, recipe.settings)
+    model = architecture.target(load_backbone(recipe.settings), recipe.options, recipe.settings)
     return model, load_featuriser(backbones["bert"], model)
 
 

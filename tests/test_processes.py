@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 
 import dqbench
-from dqbench.adapters.lookup import REFERENCE
+from dqbench.models.catalog import REFERENCE
 
 WORKER = Path(__file__).with_name("two_processes.py")
 
@@ -21,7 +21,7 @@ def weights(folder):
 
 
 def test_two_processes(tmp_path, tiny, cli):
-    tiny |= {"steps": 6, "dev_tokens": 300, "batch_size": 4, "accumulation": 2}
+    tiny |= {"steps": 6, "dev_tokens": 300, "batch_size": 4, "accumulation": 2, "validations": 2}
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
@@ -34,7 +34,12 @@ def test_two_processes(tmp_path, tiny, cli):
     assert json.loads(done.stdout)["metrics"] == alone.metrics
     spans = [[(row.id, row.prediction.text) for row in run.rows] for run in (alone, dqbench.load_run("eval"))]
     assert spans[0] == spans[1]
-    assert {file.name for file in Path("eval").iterdir()} <= {".lock", "data.jsonl", "predictions.jsonl", "run.json"}
+    assert {file.name for file in Path("eval").iterdir()} <= {
+        ".dqbench.lock",
+        "data.jsonl",
+        "predictions.jsonl",
+        "run.json",
+    }
     attacked = dqbench.attack("distractor", "lexical", "demo")
     assert dqbench.load_run("attack/attack").rows == attacked.runs["attack"].rows
 

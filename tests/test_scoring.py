@@ -154,3 +154,11 @@ for line in ("--help", "score p.json -d demo --out r", "compare r r", "models"):
 assert not {"torch", "transformers", "datasets", "pooch"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    "answer", [Prediction("x", "0"), Prediction(None), Prediction("x", no_answer_probability=7), 3], ids=repr
+)
+def test_score_checks_a_mapping_as_it_checks_a_file(demo, answer):
+    with pytest.raises(dqbench.UserError, match=demo.examples[0].id):
+        dqbench.score({demo.examples[0].id: answer}, demo, allow_missing=True)

@@ -9,14 +9,14 @@ from safetensors.torch import load_file
 
 import dqbench
 from dqbench import Answer, UserError
-from dqbench.adapters.lookup import REFERENCE
 from dqbench.models.bert import Bert
-from dqbench.models.training import job, loop, settings
-from dqbench.models.training.estimate import training_seconds
-from dqbench.models.training.examples import targets
-from dqbench.models.training.validation import best_threshold
-from dqbench.plugins import imported
+from dqbench.models.catalog import REFERENCE
 from dqbench.spans.runtime import choose_runtime
+from dqbench.training import job, loop, recipe
+from dqbench.training.architectures import load_architecture
+from dqbench.training.estimate import training_seconds
+from dqbench.training.lessons import targets
+from dqbench.training.validation import best_threshold
 
 cuda = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")]
 
@@ -28,7 +28,7 @@ def weights(checkpoint):
 @pytest.fixture
 def tiny_presets(monkeypatch, tiny):
     for preset in ("quick", "base"):
-        monkeypatch.setitem(settings.PRESETS, preset, settings.PRESETS[preset] | tiny | {"frozen_layers": 0})
+        monkeypatch.setitem(recipe.PRESETS, preset, recipe.PRESETS[preset] | tiny)
 
 
 @pytest.mark.parametrize("name", REFERENCE)
@@ -178,7 +178,7 @@ def test_bad_checkpoints(tiny, cli):
         assert result.code == 2
         return result.err
 
-    assert {path.suffix for path in checkpoint.path.glob("[!.]*")} == {".json", ".safetensors"}
+    assert {path.suffix for path in checkpoint.path.glob("[!.]*")} == {".json", ".jsonl", ".md", ".safetensors"}
     assert "checkpoint of bert, not limn" in message("limn")
     assert "--model hf:" in message(folder=tiny["backbone"])
     file = checkpoint.path / checkpoint.record["weights"]
@@ -212,8 +212,8 @@ def test_the_paper_preset_asks_first_on_a_cpu(cli, tiny):
 
 @pytest.mark.parametrize("preset", ["quick", "base"])
 def test_presets_give_every_transformer_the_same_budget(preset):
-    recipes = [settings.make_recipe(n, imported(target), preset, "friendsqa", 0, {}) for n, target in REFERENCE.items()]
-    assert len({recipe.settings for recipe in recipes if recipe.model != "rnet"}) == 1
+    recipes = [recipe.make_recipe(load_architecture(name), preset, "friendsqa", 0, {}) for name in REFERENCE]
+    assert len({made.settings for made in recipes if made.model != "rnet"}) == 1
 
 
 @pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="int8 needs AVX2")
@@ -233,3 +233,20 @@ def test_the_time_estimate_counts_recurrent_layers_and_leaves_them_alone(precisi
     assert training_seconds(layer, choose_runtime("cpu", precision), 1000, 0) > 0
     assert not any(parameter.requires_grad for parameter in layer.parameters())
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_the_cache_passes_over_a_checkpoint_with_other_shared_settings(tiny_presets):
+    dqbench.train("bert", "demo", options={"residual": False})
+    with pytest.raises(UserError, match="no checkpoint"):
+        dqbench.evaluate("bert", "demo", train=False)
+
+
+def test_asking_for_the_presets_own_epochs_lifts_its_cap_on_steps():
+    made = recipe.make_recipe(load_architecture("bert"), "quick", "friendsqa", 0, {"epochs": 1})
+    assert (made.settings.steps, made.settings.epochs, made.changed) == (0, 1, {"epochs": 1})
+
+
+def test_another_window_is_another_pretraining_stage(tiny):
+    for window in (64, 96):
+        dqbench.train("limn", "demo", options=tiny | {"window": window, "train_window": 0})
+    assert len(list(Path("cache/pretrained").iterdir())) == 2

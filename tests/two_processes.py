@@ -6,10 +6,10 @@ from contextlib import suppress
 from unittest.mock import patch
 
 import dqbench
-from dqbench.adapters.lookup import REFERENCE
 from dqbench.cli import main
-from dqbench.models.training import loop
-from dqbench.runs.store import RunWriter
+from dqbench.models.catalog import REFERENCE
+from dqbench.runs.writer import RunWriter
+from dqbench.training import loop
 
 options, place = json.loads(sys.argv[1]), {"device": "cpu", "precision": "fp32"}
 

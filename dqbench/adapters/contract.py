@@ -1,26 +1,38 @@
 """What an adapter must offer, and the wrapper through which the harness calls every one."""
 
 import inspect
-import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
+from dqbench import secrecy
 from dqbench.dialogue import Example, Prediction, Query
 from dqbench.errors import UserError
-from dqbench.files import content_digest, digest
-from dqbench.plugins import blamed, source_file
+from dqbench.files import content_digest, digest, plain_json
+from dqbench.plugins import Plugin, blamed
+from dqbench.user_code import source_digests
+
+_WHOLE_NUMBERS = ("utterance", "start", "end", "prompt_tokens", "reply_tokens")
+_PROBABILITIES = ("no_answer_probability", "confidence")
 
 
 class Adapter(Protocol):
-    """No base class is needed, and a function from one query to one answer works too.
+    """A model as the harness calls it. No base class is needed, and a function of one query works too.
 
     Optional: `prepare(examples)` receives the training split; `details`, a dict, is saved with each run;
     `fingerprint`, a string, must change whenever the answers could; `reads_knowledge = True` makes predicted
     knowledge its default; `counts`, a dict of whole numbers, is read after a run and saved with it;
     `incidental_options` names options that cannot change an answer; `stream(queries, deliver)` calls
-    `deliver(index, answer)` as each answer arrives, so that it is saved at once.
+    `deliver(index, answer)` as each answer arrives, so that it is saved at once. Before saved answers are reused, a
+    few are asked again, unless the adapter says `deterministic = False` (it samples) or `paid = True`.
+
+    >>> class LastWords:
+    ...     def predict(self, queries):
+    ...         return [query.dialogue.utterances[-1].text for query in queries]
+    >>> dqbench.evaluate(LastWords, "demo").n
+    70
     """
 
     def predict(self, queries: Sequence[Query]) -> Sequence[Prediction | str]: ...
@@ -35,11 +47,33 @@ class Model:
     options: Mapping[str, Any] = field(default_factory=dict)
     built_from_name: bool = False
     label: str | None = None
+    plugin: Plugin | None = None
+    has_secret: bool = False
+
+    def active(self) -> AbstractContextManager[None]:
+        """The context of every call into the adapter."""
+        return self.plugin.active() if self.plugin else nullcontext()
 
     @property
     def details(self) -> dict[str, Any]:
         details = getattr(self.adapter, "details", {})
-        return dict(details) if isinstance(details, Mapping) else {}
+        return secrecy.without_secrets(plain_json(details)) if isinstance(details, Mapping) else {}
+
+    @property
+    def source(self) -> str | None:
+        """A digest of a user's code. Runs of edited code are not seeds of one system."""
+        return self.plugin.source if self.plugin and self.built_from_name and not self.plugin.built_in else None
+
+    @property
+    def may_be_asked_again(self) -> bool:
+        """Can a few questions show, for nothing, that it is still the same model?
+
+        A built-in model's fingerprint already shows that. One that has a key, or streams, is taken to be paid for.
+        """
+        if self.plugin and self.plugin.built_in:
+            return False
+        paid = getattr(self.adapter, "paid", self.has_secret or self.streams)
+        return not paid and bool(getattr(self.adapter, "deterministic", True))
 
     @property
     def reads_knowledge(self) -> bool:
@@ -56,22 +90,21 @@ class Model:
         fingerprint = getattr(self.adapter, "fingerprint", None)
         if fingerprint is None and not self.built_from_name:
             return None
-        source = source_file(self.adapter)
+        sources = self.plugin.sources if self.plugin else source_digests(self.adapter)
         paths = [Path(v) for v in self.options.values() if isinstance(v, str | Path) and _exists(v)]
-        contents = [content_digest(path) for path in ([source] if source else []) + paths]
-        return digest([self.name, self.options, fingerprint, contents])
+        return digest([self.name, self.options, fingerprint, [*sources, *map(content_digest, paths)]])
 
     def prepare(self, examples: Callable[[], Sequence[Example]]) -> None:
         """The training split is read only for an adapter that wants it."""
         if callable(prepare := getattr(self.adapter, "prepare", None)):
-            with blamed(f"{self.name} failed in prepare()"):
+            with self.active(), blamed(f"{self.name} failed in prepare()"):
                 prepare(examples())
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
         """One checked prediction per query."""
         adapter: Any = self.adapter
         asked = repr(queries[0].id) + (f" and the {len(queries) - 1} after it" if len(queries) > 1 else "")
-        with blamed(f"{self.name} failed on question {asked}"):
+        with self.active(), blamed(f"{self.name} failed on question {asked}"):
             replies = adapter.predict(list(queries)) if self.batched else [adapter(q) for q in queries]
             if isinstance(replies, str | bytes | Mapping | set) or not isinstance(replies, Iterable):
                 raise UserError(
@@ -94,7 +127,7 @@ class Model:
             deliver(index, self._checked(queries[index], reply))
             missing.discard(index)
 
-        with blamed(f"{self.name} failed in stream()"):
+        with self.active(), blamed(f"{self.name} failed in stream()"):
             adapter.stream(list(queries), checked)
         if missing:
             raise UserError(f"{self.name} delivered no answer to {queries[min(missing)].id!r}. Deliver every one.")
@@ -110,40 +143,28 @@ class Model:
         return hasattr(self.adapter, "predict")
 
     def _checked(self, query: Query, reply: object) -> Prediction:
-        where = f"{self.name}, question {query.id!r}"
-        if isinstance(reply, str):
-            return Prediction(str(reply))
-        if not isinstance(reply, Prediction) or not isinstance(reply.text, str):
-            raise UserError(
-                f'{where}: the answer is {reply!r:.80}. Return a str or a Prediction with text; "" is no answer.'
-            )
-        # NumPy and torch scalars are welcome, but are saved as plain numbers.
-        plain: dict[str, Any] = {"speaker": bool(reply.speaker)}
-        for key in (
-            "utterance",
-            "start",
-            "end",
-            "no_answer_probability",
-            "confidence",
-            "prompt_tokens",
-            "reply_tokens",
-        ):
-            value = getattr(reply, key)
-            if getattr(value, "shape", None) == ():
-                value = value.item()
-            if key in ("no_answer_probability", "confidence"):
-                expected, fits = (
-                    "a number from 0 to 1",
-                    isinstance(value, numbers.Real) and 0 <= float(value) <= 1,
-                )
-            else:
-                expected, fits = "a whole number", type(value) is int
-            if value is not None and not fits:
-                raise UserError(f"{where}: {key} is {value!r:.40}. Give {expected}, or None.")
-            plain[key] = value
-        for key in ("raw", "problem"):
-            plain[key] = None if getattr(reply, key) is None else str(getattr(reply, key))
-        return replace(reply, **plain)
+        return checked_prediction(reply, f"{self.name}, question {query.id!r}")
+
+
+def checked_prediction(reply: object, where: str) -> Prediction:
+    """An answer from a user's code or file. NumPy and torch scalars are welcome, but become plain numbers."""
+    if isinstance(reply, str):
+        return Prediction(str(reply))
+    if not isinstance(reply, Prediction) or not isinstance(reply.text, str):
+        raise UserError(f'{where}: the answer is {reply!r:.80}. Give a str or a Prediction with text; "" is no answer.')
+    plain: dict[str, Any] = {"speaker": bool(reply.speaker)}
+    for key in (*_WHOLE_NUMBERS, *_PROBABILITIES):
+        value = getattr(reply, key)
+        plain[key] = value = value.item() if getattr(value, "shape", None) == () else value
+        if value is None:
+            continue
+        if key in _WHOLE_NUMBERS and type(value) is not int:
+            raise UserError(f"{where}: {key} is {value!r:.40}. Give a whole number, or None.")
+        if key in _PROBABILITIES and not (isinstance(value, int | float) and 0 <= value <= 1):
+            raise UserError(f"{where}: {key} is {value!r:.40}. Give a number from 0 to 1, or None.")
+    for key in ("raw", "problem"):
+        plain[key] = None if getattr(reply, key) is None else secrecy.masked(str(getattr(reply, key)))
+    return replace(reply, **plain)
 
 
 def _exists(value: str | Path) -> bool:

@@ -63,7 +63,7 @@ class HubReader(SpanReader):
     def score(self, batch: Batch) -> tuple[SpanScores, Tensor]:
         inputs = {"input_ids": batch.input_ids, "attention_mask": batch.real.long()}
         tokenizer = self.featuriser.tokenizer
-        if "token_type_ids" in tokenizer.model_input_names and self.model.config.model_type != "distilbert":
+        if pretrained.takes_segments(self.model.config):
             inputs["token_type_ids"] = batch.token_type_ids
         output = self.model(**inputs)
         start, end = output.start_logits.float(), output.end_logits.float()

@@ -1,108 +1,106 @@
-"""From a model's name to a loaded adapter. Built-in ones are imported on demand, since torch is slow."""
+"""From a model's specification to a loaded adapter."""
 
 import inspect
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from typing import Any
 
-from dqbench import plugins
+from dqbench import plugins, secrecy
 from dqbench.adapters.contract import Model
+from dqbench.adapters.spec import ModelRequest, ModelSpec, Purpose
 from dqbench.errors import UserError
-from dqbench.files import PathLike
+from dqbench.models import catalog
+from dqbench.plugins import Plugin
+from dqbench.training.architectures import is_architecture
 
-ENTRY_POINTS = "dqbench.adapters"
-BUILT_IN = {"lexical": "dqbench.adapters.lexical:Lexical"}
-PREFIXED = {
-    "hf": "dqbench.adapters.hf:HubReader",
-    "chat": "dqbench.adapters.llm.chat:ChatModel",
-    "openai": "dqbench.adapters.llm.server:ServerModel",
-}
-REFERENCE = {
-    "bert": "dqbench.models.bert:Bert",
-    "sup": "dqbench.models.sup:Sup",
-    "limn": "dqbench.models.limn:Limn",
-    "graph": "dqbench.models.graph:Graph",
-    "bertpre": "dqbench.models.bertpre:BertPre",
-    "rnet": "dqbench.models.rnet:Rnet",
-    "sup-mi": "dqbench.models.sup_mi:SupMi",
-    "sup-biden": "dqbench.models.sup_biden:SupBiden",
-    "maskattn-graph": "dqbench.models.maskattn_graph:MaskAttnGraph",
-    "cada": "dqbench.models.cada:Cada",
-}
-PRESETS = ("quick", "base", "paper")
+MODELS = plugins.Kind(
+    "model",
+    groups=("dqbench.adapters", *catalog.ARCHITECTURES.groups),
+    built_in={"lexical": "dqbench.adapters.lexical:Lexical", **catalog.REFERENCE},
+    hint="A Hub checkpoint is named as hf:NAME.",
+)
+PREFIXES = plugins.Kind(
+    "prefix",
+    groups=(),
+    built_in={
+        "hf": "dqbench.adapters.hf:HubReader",
+        "chat": "dqbench.adapters.llm.chat:ChatModel",
+        "openai": "dqbench.adapters.llm.server:ServerModel",
+    },
+)
 DESCRIPTIONS = {
     "lexical": "word overlap; needs no download",
-    "hf": "an extractive checkpoint, from the Hub or a folder",
-    "chat": "a local language model, from the Hub or a folder",
-    "openai": "a language model behind an OpenAI-compatible server",
-    "bert": "the span baseline",
-    "sup": "speaker and key-utterance prediction (Li and Zhao, 2021)",
-    "limn": "logical inference memory network (Zhou et al., 2025)",
-    "graph": "coreference and relations in an R-GCN (Liu et al., 2020)",
-    "bertpre": "bert after dialogue pretraining (Li and Choi, 2020)",
-    "rnet": "the recurrent R-NET, with or without the graph",
-    "sup-mi": "sup with key-utterance interaction; our reading",
-    "sup-biden": "sup with earlier, own and later utterances read apart",
-    "maskattn-graph": "speaker-masked attention, with speaker and discourse graphs",
-    "cada": "coreference-aware attention, with two channels",
+    **catalog.DESCRIPTIONS,
+    "hf:NAME": "an extractive checkpoint, from the Hub or a folder",
+    "chat:NAME": "a local language model, from the Hub or a folder",
+    "openai:NAME": "a language model behind an OpenAI-compatible server",
 }
-_LOAD_REFERENCE = "dqbench.models.selection:load_reference"
-
-
-@dataclass(frozen=True)
-class ModelRequest:
-    """How to load a model. The last five fields concern the reference models alone."""
-
-    options: Mapping[str, Any] = field(default_factory=dict)
-    device: str = "auto"
-    precision: str = "auto"
-    checkpoint: PathLike | None = None
-    train: bool = True
-    dataset: str = "friendsqa"
-    data_dir: PathLike | None = None
-    knowledge: PathLike | Sequence[PathLike] | None = None
+_ARCHITECTURE = ["backbone", "options", "settings"]
 
 
 def load_model(model: Any, request: ModelRequest | None = None) -> Model:
-    """`model` is a name in any of the documented forms, a class, an adapter or a function."""
-    request = request or ModelRequest()
-    if isinstance(model, Model):
-        return model
-    named = isinstance(model, str)
-    if named and model.lower() in REFERENCE:
-        reader = plugins.imported(_LOAD_REFERENCE)(model.lower(), request)
-        return Model(model.lower(), reader, request.options, built_from_name=True)
-    name = model if named else getattr(model, "__name__", type(model).__name__)
-    target, arguments = _find(model) if named else (model, ())
-    options = dict(request.options)
-    options |= {"checkpoint": str(request.checkpoint)} if request.checkpoint else {}
-    options |= {key: value for key in ("device", "precision") if (value := getattr(request, key)) != "auto"}
-    if name == "lexical":  # It computes the same anywhere, so one command line can serve it and the readers.
+    """Load a model once, to use it in several calls.
+
+    `model` is a name in any of the documented forms, a class, an adapter, a function or a `ModelSpec`.
+    """
+    if request is None:
+        return load(ModelSpec.of(model), Purpose())
+    spec = ModelSpec(model, request.options, request.checkpoint, request.train, request.device, request.precision)
+    return load(spec, Purpose(request.dataset, request.data_dir, request.knowledge))
+
+
+def load(spec: ModelSpec, purpose: Purpose) -> Model:
+    if isinstance(spec.model, Model):
+        return spec.model
+    if spec.is_empty:
+        raise UserError("Name a model with --model, or give a trained one with --checkpoint.")
+    plugin, arguments = find(spec.model) if spec.model is not None else (None, ())
+    if plugin is None or is_architecture(plugin.target):
+        from dqbench.adapters.trained import load_trained
+
+        return load_trained(plugin, spec, purpose)
+    options = dict(spec.options)
+    options |= {"checkpoint": str(spec.checkpoint)} if spec.checkpoint else {}
+    options |= {key: value for key in ("device", "precision") if (value := getattr(spec, key)) != "auto"}
+    if plugin.name == "lexical":  # It computes the same anywhere, so one command line can serve it and the readers.
         options = {key: value for key, value in options.items() if key not in ("device", "precision")}
-    adapter = _build(name, target, arguments, options)
+    public = secrecy.without_secrets(options)
+    with plugin.active():
+        adapter = _build(plugin.name, plugin.target, arguments, options)
     incidental = getattr(adapter, "incidental_options", ())
-    return Model(name, adapter, {k: v for k, v in options.items() if k not in incidental}, built_from_name=named)
+    return Model(
+        plugin.name,
+        adapter,
+        {key: value for key, value in public.items() if key not in incidental},
+        built_from_name=isinstance(spec.model, str),
+        plugin=plugin,
+        has_secret=secrecy.has_secret(options),
+    )
 
 
-def check_name(name: str, options: Mapping[str, Any]) -> None:
-    """Refuse a name or an option that `load_model` would refuse, without building the model."""
-    target, arguments = _find(name)
-    if name.lower() not in REFERENCE and callable(target):
-        plugins.check_options(name, target, options, given=len(arguments) if inspect.isclass(target) else 1)
-
-
-def _find(name: str) -> tuple[Any, tuple[str, ...]]:
-    prefix, colon, rest = name.partition(":")
-    if colon and prefix.lower() in PREFIXED:
+def find(model: Any) -> tuple[Plugin, tuple[str, ...]]:
+    """What `model` names, and the arguments that its name holds, as "hf:NAME" does."""
+    prefix, colon, rest = model.partition(":") if isinstance(model, str) else ("", "", "")
+    if colon and prefix.lower() in PREFIXES.built_in:
         if not rest:
-            raise UserError(f"Give a model's name or folder after {name!r}.")
-        return plugins.imported(PREFIXED[prefix.lower()]), (rest,)
-    hint = "A Hub checkpoint is named as hf:NAME."
-    return plugins.find(name, kind="model", group=ENTRY_POINTS, built_in=BUILT_IN | REFERENCE, hint=hint), ()
+            raise UserError(f"Give a model's name or folder after {model!r}.")
+        return plugins.resolve(prefix, PREFIXES).renamed(model), (rest,)
+    return plugins.resolve(model, MODELS), ()
+
+
+def check_options(plugin: Plugin, arguments: tuple[str, ...], options: Mapping[str, Any]) -> None:
+    """Refuse an option that `load` would refuse, without building the adapter."""
+    target = plugin.target
+    if callable(target) and not is_architecture(target):
+        plugins.check_options(plugin.name, target, options, given=len(arguments) if inspect.isclass(target) else 1)
 
 
 def _build(name: str, target: Any, arguments: tuple[str, ...], options: dict[str, Any]) -> Any:
     if inspect.isclass(target):
+        if not hasattr(target, "predict") and list(inspect.signature(target).parameters) == _ARCHITECTURE:
+            raise UserError(
+                f"{name} is neither an adapter nor an architecture. Give it a method predict(queries), or subclass "
+                "dqbench.models.Architecture so that forward(batch) returns an Output."
+            )
         plugins.check_options(name, target, options, given=len(arguments))
         with plugins.blamed(f"{name} failed to start"):
             target, options = target(*arguments, **options), {}

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from dqbench import user_code
 from dqbench.attacks.contract import Attack, load_attack
 from dqbench.attacks.validity import broken_rule
-from dqbench.data.dataset import Dataset
+from dqbench.data.dataset import AttackInfo, Dataset
 from dqbench.dialogue import Example
 from dqbench.errors import UserError, at_least
 from dqbench.files import digest
@@ -33,7 +34,25 @@ def build(
     """Attack each question in scope, and check the results. Each `candidate` is another draw."""
     at_least("candidate", candidate, 0)
     attack = load_attack(attack)
-    attack.prepare(train)
+    with user_code.within(attack.folder):
+        attack.prepare(train)
+        return _build(attack, dataset, seed, candidate)
+
+
+def labelled(data: Dataset, attack: Attack, seed: int, *, control: bool = False, **more: int) -> Dataset:
+    """`data`, marked as being under `attack` or its control. `more` is `candidate` or `worst_of`."""
+    prefix = "control:" if control else ""
+    info = AttackInfo(
+        title=prefix + attack.title(**more),
+        seed=seed,
+        worst_of=more.get("worst_of", 1),
+        source=attack.source,
+        content=data.content_fingerprint if attack.source else None,
+    )
+    return replace(data, attack=prefix + attack.label(seed=seed, **more), attack_info=info)
+
+
+def _build(attack: Attack, dataset: Dataset, seed: int, candidate: int) -> Attacked:
     attacked, controls, changed = [], [], set()
     skipped: Counter[str] = Counter()
     for example in dataset.examples:
@@ -52,11 +71,11 @@ def build(
                     control = _checked(f"The control of {attack.name}", attack, original, made)
         attacked.append(_with_own_dialogue(original, result))
         controls.append(_with_own_dialogue(original, control))
-    label = attack.label(seed=seed, **({"candidate": candidate} if candidate else {}))
-    data = replace(dataset, examples=tuple(attacked), attack=label)
+    more = {"candidate": candidate} if candidate else {}
+    controlled = dataset.with_examples(controls)
     return Attacked(
-        data=data,
-        control=replace(data, examples=tuple(controls), attack=f"control:{label}") if attack.has_control else None,
+        data=labelled(dataset.with_examples(attacked), attack, seed, control=False, **more),
+        control=labelled(controlled, attack, seed, control=True, **more) if attack.has_control else None,
         changed=frozenset(changed),
         eligible=len(changed) + skipped.total(),
         skipped=dict(skipped.most_common()),

@@ -17,23 +17,32 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from dqbench import plugins
+from dqbench import plugins, user_code
 from dqbench.attacks.control import small_talk
 from dqbench.dialogue import Example
 from dqbench.errors import UserError
+from dqbench.files import digest
 
-GROUP = "dqbench.attacks"
-BUILT_IN = {"distractor": "dqbench.attacks.distractor:Distractor", "rename": "dqbench.attacks.rename:Rename"}
+ATTACKS = plugins.Kind(
+    "attack",
+    groups=("dqbench.attacks",),
+    built_in={"distractor": "dqbench.attacks.distractor:Distractor", "rename": "dqbench.attacks.rename:Rename"},
+)
 
 
 @dataclass(eq=False)
 class Attack:
-    """An attack with its optional parts filled in. `settings` go in the label, `arguments` in each call."""
+    """An attack with its optional parts filled in. `settings` go in the label, `arguments` in each call.
+
+    `source` is a digest of a user's attack, which tells it from others of its name.
+    """
 
     name: str
     target: Callable[..., Any]
     settings: Mapping[str, Any] = field(default_factory=dict)
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    source: str | None = None
+    folder: user_code.Folder | None = None
     _prepared_on: tuple[Example, ...] | None = field(default=None, init=False, repr=False)
 
     @property
@@ -45,6 +54,13 @@ class Attack:
         settings = ",".join(f"{key}={value}" for key, value in [*self.settings.items(), *more.items()])
         return re.sub(r"\s+", "_", f"{self.name}({settings})")
 
+    def title(self, **more: Any) -> str:
+        """The label as tables show it: with no seed, and as short as a built-in attack makes it."""
+        own = getattr(self.target, "title_parts", None) if self.source is None else None
+        parts = own or [f"{key}={value}" for key, value in self.settings.items()]
+        inside = ",".join([*parts, *(f"{key}={value}" for key, value in more.items())])
+        return re.sub(r"\s+", "_", f"{self.name}({inside})" if inside else self.name)
+
     def prepare(self, train: Sequence[Example]) -> None:
         """Hand over the training split, unless the attack already has this one."""
         if hasattr(self.target, "prepare") and self._prepared_on != tuple(train):
@@ -53,7 +69,7 @@ class Attack:
             self._prepared_on = tuple(train)
 
     def __call__(self, example: Example, rng: random.Random) -> Any:
-        with plugins.blamed(f"The attack {self.name} failed on question {example.id!r}"):
+        with user_code.within(self.folder), plugins.blamed(f"The attack {self.name} failed on question {example.id!r}"):
             return self.target(example, rng, **self.arguments)
 
     def targets(self, example: Example) -> bool:
@@ -78,11 +94,8 @@ class Attack:
 def load_attack(attack: Any, options: Mapping[str, Any] | None = None) -> Attack:
     """The attack behind a name, a class, a function or an instance."""
     options = dict(options or {})
-    if isinstance(attack, str):
-        found = plugins.find(attack, kind="attack", group=GROUP, built_in=BUILT_IN)
-        name = attack.rpartition(":")[2]
-    else:
-        found, name = attack, getattr(attack, "__name__", type(attack).__name__)
+    plugin = plugins.resolve(attack, ATTACKS)
+    found, name = plugin.target, plugin.name.rpartition(":")[2]
     if isinstance(found, Attack):
         if options:
             raise UserError(f"The attack {found.name} is already built, so it takes no options.")
@@ -90,16 +103,15 @@ def load_attack(attack: Any, options: Mapping[str, Any] | None = None) -> Attack
     arguments = options
     if inspect.isclass(found):
         _check_options(name, found, options, given=0)
-        with plugins.blamed(f"Building the attack {name} failed"):
+        with plugin.active(), plugins.blamed(f"Building the attack {name} failed"):
             found, arguments = found(**options), {}
     if not callable(found):
         raise UserError(f"{name} is not an attack. Give a function of (example, rng), or define __call__.")
     _check_options(name, found, arguments, given=2)
-    path = f"{type(found).__module__}:{type(found).__name__}"
-    for built_in, target in BUILT_IN.items():
-        if path == target:
-            return Attack(built_in, found, found.settings)
-    return Attack(name, found, dict(sorted(options.items())), arguments)
+    if plugin.built_in:
+        return Attack(name, found, found.settings)
+    source = digest([plugin.source, getattr(found, "__qualname__", ""), user_code.plain_state(found)])
+    return Attack(name, found, dict(sorted(options.items())), arguments, source, plugin.folder)
 
 
 def _check_options(name: str, target: Callable[..., Any], options: Mapping[str, Any], given: int) -> None:

@@ -4,8 +4,8 @@ import random
 from dataclasses import replace
 
 from dqbench.attacks.edit import insert
-from dqbench.attacks.lexicon import FUNCTION_WORDS
-from dqbench.attacks.spelling import Spelling, tokens, words
+from dqbench.attacks.english.lexicon import FUNCTION_WORDS
+from dqbench.attacks.english.spelling import Spelling, tokens, words
 from dqbench.attacks.validity import leak
 from dqbench.dialogue import Example
 from dqbench.errors import UserError

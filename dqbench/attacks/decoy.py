@@ -4,10 +4,10 @@ import random
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from dqbench.attacks import lexicon as lx
-from dqbench.attacks.names import TITLES, is_form, is_personal, name_words, strangers
-from dqbench.attacks.repairs import GAP
-from dqbench.attacks.statements import Statement
+from dqbench.attacks.english import lexicon as lx
+from dqbench.attacks.english.names import TITLES, is_form, is_personal, name_words, strangers
+from dqbench.attacks.english.repairs import GAP
+from dqbench.attacks.english.statements import Statement
 from dqbench.dialogue import Example
 
 _NOUNS = sorted(lx.word_set("tractor greenhouse telescope canoe trombone lighthouse kettle sled harp windmill"))

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from dqbench.attacks.decoy import redirect
 from dqbench.attacks.edit import insert
-from dqbench.attacks.fillers import Fillers
-from dqbench.attacks.names import is_personal, name_words
-from dqbench.attacks.spelling import Spelling, words
-from dqbench.attacks.statements import Statement, turn
+from dqbench.attacks.english.fillers import Fillers
+from dqbench.attacks.english.names import is_personal, name_words
+from dqbench.attacks.english.spelling import Spelling, words
+from dqbench.attacks.english.statements import Statement, turn
 from dqbench.attacks.validity import free_speakers, leak
 from dqbench.dialogue import Example, Utterance
 from dqbench.errors import UserError, choose
@@ -42,6 +42,12 @@ class Distractor:
     def settings(self) -> dict[str, str | int]:
         types = "all" if self.types == TYPES else "+".join(self.types)
         return {"style": self.style, "types": types, "position": self.position, "count": self.count}
+
+    @property
+    def title_parts(self) -> list[str]:
+        """The style, and the settings that differ from their defaults."""
+        usual = Distractor(self.style).settings
+        return [self.style, *(f"{key}={value}" for key, value in self.settings.items() if value != usual[key])]
 
     def prepare(self, train_examples: Sequence[Example]) -> None:
         self._fillers = Fillers(train_examples)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from dqbench.attacks import lexicon as lx
-from dqbench.attacks.names import FIRST_NAMES, SURNAMES, TITLES, is_form, is_personal, strangers
-from dqbench.attacks.spelling import Spelling
+from dqbench.attacks.english import lexicon as lx
+from dqbench.attacks.english.names import FIRST_NAMES, SURNAMES, TITLES, is_form, is_personal, strangers
+from dqbench.attacks.english.spelling import Spelling
 from dqbench.dialogue import Answer, Example, Knowledge, Utterance, fold
 
 _WORD = re.compile(r"\w+")

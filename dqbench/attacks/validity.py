@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from dqbench.attacks.names import is_form, name_words
-from dqbench.attacks.spelling import words
+from dqbench.attacks.english.names import is_form, name_words
+from dqbench.attacks.english.spelling import words
 from dqbench.dialogue import Answer, Example, Utterance
 from dqbench.text import normalize, question_type
 

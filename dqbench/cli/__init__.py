@@ -7,7 +7,7 @@ import traceback
 import typer
 
 from dqbench import processes
-from dqbench.cli import data, demo, experiments, knowledge, reports, robustness, scores, training
+from dqbench.cli import attack, compare, data, demo, experiments, knowledge, reports, scores, training
 from dqbench.console import notice
 from dqbench.errors import AdapterError, UserError
 
@@ -21,8 +21,8 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command("eval")(scores.evaluate)
 app.command()(scores.score)
-app.command()(robustness.attack)
-app.command()(robustness.compare)
+app.command()(attack.attack)
+app.command()(compare.compare)
 app.command()(reports.report)
 app.command()(scores.ask)
 app.command()(scores.check)

@@ -10,6 +10,7 @@ from dqbench.cli import options as o
 from dqbench.cli.output import emit
 from dqbench.console import notice
 from dqbench.data.catalog import splits_of
+from dqbench.data.export import require_exportable
 from dqbench.knowledge import KnowledgeChoice
 from dqbench.reports.display import say, stdout
 from dqbench.reports.terminal import audit_tables
@@ -54,6 +55,7 @@ def export(
     """Write a split in dqbench's own format."""
     data = dqbench.load_dataset(dataset, split, data_dir=data_dir)
     choice = KnowledgeChoice.of(knowledge, data, None, data_dir)
+    require_exportable(out, [data.origin, *choice.files])
     data = choice.predicted(choice.given(data).head(limit))
     data.save(out)
     advise_abstain(data)

@@ -1,18 +1,22 @@
 """The flags that several commands share."""
 
+import functools
+import inspect
 import json
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
+from dqbench.adapters import ModelSpec
 from dqbench.errors import UserError
 
 MODEL_HELP = "A name from 'dqbench models', hf:NAME, file.py:Object or module:Object."
 DATASET_HELP = "friendsqa, molweni, squad2, demo, hf:NAME or a file."
 
-Model = Annotated[str, Option("--model", "-m", metavar="M", help=MODEL_HELP)]
+Model = Annotated[str | None, Option("--model", "-m", metavar="M", help=MODEL_HELP)]
 Dataset = Annotated[str, Option("--dataset", "-d", metavar="D", help=DATASET_HELP)]
 Split = Annotated[str, Option(help="train, dev or test.")]
 Protocol = Annotated[str, Option(help="squad, or emory for the FriendsQA authors' script.")]
@@ -23,13 +27,39 @@ Out = Annotated[Path | None, Option(help="The folder to save in, or resume from.
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of the model. Repeatable.")]
 Knowledge = Annotated[list[str] | None, Option(metavar="K", help="gold, predicted, none or a file. Repeatable.")]
-Checkpoint = Annotated[Path | None, Option(help="A trained model's folder. Default: the best in the cache.")]
+Checkpoint = Annotated[str | None, Option(help="A trained model's folder, or hf:NAME. Default: the best in the cache.")]
 NoTrain = Annotated[bool, Option("--no-train", help="Refuse to train a model that has no checkpoint.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[str, Option(help="auto, fp32, bf16, fp16, or int8 on a CPU.")]
 Seed = Annotated[int, Option(help="The random seed.")]
 Yes = Annotated[bool, Option("--yes", help="Run the paper preset on a CPU without asking.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def _model_spec(
+    model: Model = None,
+    settings: Set = None,
+    checkpoint: Checkpoint = None,
+    no_train: NoTrain = False,
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> ModelSpec:
+    return ModelSpec(model, parse_settings(settings), checkpoint, not no_train, device, precision)
+
+
+def with_model_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags of `_model_spec` in the place of its first parameter, which gets their result."""
+    flags = inspect.signature(_model_spec).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        command(_model_spec(**{name: values.pop(name) for name in flags}), **values)
+
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*flags.values(), *own)]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:

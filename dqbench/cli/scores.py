@@ -1,6 +1,6 @@
 """eval, score, ask and check."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -14,16 +14,12 @@ from dqbench.reports.display import stdout
 from dqbench.reports.terminal import answer_in_place, findings_list
 
 
+@o.with_model_flags
 def evaluate(
-    model: o.Model,
+    spec: dqbench.ModelSpec,
     dataset: o.Dataset = "friendsqa",
     split: o.Split = "test",
-    settings: o.Set = None,
     knowledge: o.Knowledge = None,
-    checkpoint: o.Checkpoint = None,
-    no_train: o.NoTrain = False,
-    device: o.Device = "auto",
-    precision: o.Precision = "auto",
     protocol: o.Protocol = "squad",
     limit: o.Limit = None,
     abstain: o.Abstain = False,
@@ -35,15 +31,10 @@ def evaluate(
     """Ask a model every question of a split, and score it."""
     with quiet_stdout():
         run = dqbench.evaluate(
-            model,
+            spec,
             dataset,
             split,
-            options=o.parse_settings(settings),
             knowledge=knowledge,
-            checkpoint=checkpoint,
-            train=not no_train,
-            device=device,
-            precision=precision,
             protocol=protocol,
             limit=limit,
             abstain=abstain,
@@ -88,15 +79,11 @@ def score(
     emit(as_json, run.to_json(), lambda: dqbench.show(run))
 
 
+@o.with_model_flags
 def ask(
+    spec: dqbench.ModelSpec,
     transcript: Annotated[Path, typer.Argument(help="A text file of 'Name: text' lines.")],
     question: Annotated[str, typer.Argument(help="The question, in quotation marks.")],
-    model: o.Model,
-    settings: o.Set = None,
-    checkpoint: o.Checkpoint = None,
-    no_train: o.NoTrain = False,
-    device: o.Device = "auto",
-    precision: o.Precision = "auto",
     abstain: o.Abstain = False,
     dataset: Annotated[str, typer.Option(help="What a reference model is trained on.")] = "friendsqa",
     data_dir: o.DataDir = None,
@@ -106,14 +93,9 @@ def ask(
     dialogue = read_transcript(transcript)
     with quiet_stdout():
         answer = dqbench.ask(
-            model,
+            spec,
             dialogue,
             question,
-            options=o.parse_settings(settings),
-            checkpoint=checkpoint,
-            train=not no_train,
-            device=device,
-            precision=precision,
             abstain=abstain,
             dataset=dataset,
             data_dir=data_dir,
@@ -121,26 +103,17 @@ def ask(
     emit(as_json, asdict(answer), lambda: stdout().print(answer_in_place(answer, dialogue)))
 
 
+@o.with_model_flags
 def check(
-    model: Annotated[str | None, typer.Argument(help=o.MODEL_HELP)] = None,
-    named: Annotated[str | None, typer.Option("--model", "-m", metavar="M", help="The same, as in eval.")] = None,
-    settings: o.Set = None,
-    checkpoint: o.Checkpoint = None,
-    device: o.Device = "auto",
-    precision: o.Precision = "auto",
+    spec: dqbench.ModelSpec,
+    name: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="The same as --model.")] = None,
     as_json: o.Json = False,
 ) -> None:
-    """Test an adapter against the contract. Exits 1 if it fails."""
-    if bool(model) == bool(named):
+    """Test an adapter or an architecture. Exits 1 if it fails."""
+    if (name and spec.model) or (not name and spec.is_empty):
         raise dqbench.UserError("Name one model, as in: dqbench check mine.py:answer")
     with quiet_stdout():
-        findings = dqbench.check(
-            model or named,
-            options=o.parse_settings(settings),
-            checkpoint=checkpoint,
-            device=device,
-            precision=precision,
-        )
+        findings = dqbench.check(replace(spec, model=name or spec.model))
     passed = not any(finding.problem for finding in findings)
     value = {"ok": passed, "checks": [asdict(finding) for finding in findings]}
     emit(as_json, value, lambda: stdout().print(findings_list(findings)))

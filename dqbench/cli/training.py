@@ -7,18 +7,19 @@ from typing import Annotated
 import typer
 
 import dqbench
-from dqbench import plugins
 from dqbench.adapters import lookup
-from dqbench.adapters.cached import cached_checkpoints
 from dqbench.cli import options as o
 from dqbench.cli.output import confirmation, emit, quiet_stdout
 from dqbench.data.catalog import has_splits
+from dqbench.models.catalog import REFERENCE
 from dqbench.reports.display import say, stdout
 from dqbench.reports.models import checkpoint_summary, model_listing
+from dqbench.runs import references
+from dqbench.training.manifest import cached_checkpoints
 
 
 def train(
-    model: Annotated[str, typer.Option("--model", "-m", help=f"One of: {', '.join(lookup.REFERENCE)}.")],
+    model: Annotated[str, typer.Option("--model", "-m", help=f"{', '.join(REFERENCE)}, or file.py:Class.")],
     dataset: o.Dataset = "friendsqa",
     preset: Annotated[str, typer.Option(help="quick or base for a CPU, paper for a GPU.")] = "quick",
     seed: o.Seed = 0,
@@ -35,7 +36,7 @@ def train(
     yes: o.Yes = False,
     as_json: o.Json = False,
 ) -> None:
-    """Train a reference model. The same command resumes an interrupted training."""
+    """Train a reference model or your own. The same command resumes an interrupted training."""
     with quiet_stdout():
         checkpoint = dqbench.train(
             model,
@@ -61,19 +62,19 @@ def train(
         command = ["dqbench", "eval", "--model", model, "--dataset", data, "--checkpoint", str(checkpoint.path)]
         say(f"Next: {shlex.join(command)}")
 
-    emit(as_json, checkpoint.record | {"checkpoint": str(checkpoint.path)}, display)
+    emit(as_json, {**checkpoint.record, "checkpoint": str(checkpoint.path)}, display)
 
 
 def models(as_json: o.Json = False) -> None:
-    """List what --model can name, and the checkpoints in the cache."""
-    names = {name: lookup.DESCRIPTIONS[name] for name in (*lookup.BUILT_IN, *lookup.REFERENCE)}
-    names |= {f"{prefix}:NAME": lookup.DESCRIPTIONS[prefix] for prefix in lookup.PREFIXED}
-    names |= {name: f"plug-in: {target}" for name, target in plugins.installed(lookup.ENTRY_POINTS).items()}
-    names |= dict.fromkeys(("file.py:Object", "module:Object"), "your own class or function")
+    """List what --model can name, the measured ref: runs, and the checkpoints in the cache."""
+    names = lookup.DESCRIPTIONS | {name: f"plug-in: {target}" for name, target in lookup.MODELS.installed.items()}
+    names |= dict.fromkeys(("file.py:Object", "module:Object"), "your own adapter or architecture")
+    measured = {name: references.read_reference(name) for name in references.names()}
+    checkpoints = cached_checkpoints()
     keys = ("model", "dataset", "preset", "seed", "changed", "dev")
-    checkpoints = [{key: record[key] for key in keys} | {"path": str(path)} for path, record in cached_checkpoints()]
-    emit(
-        as_json,
-        {"models": names, "checkpoints": checkpoints},
-        lambda: stdout().print(model_listing(names, checkpoints)),
-    )
+    value = {
+        "models": names,
+        "references": {name: [seed["metrics"] for seed in own["seeds"]] for name, own in measured.items()},
+        "checkpoints": [{key: record.get(key) for key in keys} | {"path": str(path)} for path, record in checkpoints],
+    }
+    emit(as_json, value, lambda: stdout().print(model_listing(names, measured, checkpoints)))

@@ -6,24 +6,17 @@ from pathlib import Path
 
 from dqbench.data import hub, layouts
 from dqbench.data.build import Remarks
-from dqbench.data.dataset import Dataset
+from dqbench.data.dataset import AttackInfo, Dataset
 from dqbench.data.records import Record, read_json
 from dqbench.data.sources import SOURCES, data_folder, fetch, is_edited
+from dqbench.data.traits import NAMED, traits_of
 from dqbench.dialogue import Dialogue, Example, Knowledge
 from dqbench.errors import UserError, choose, unknown
 from dqbench.files import PathLike
 
-SPLITS = {
-    "friendsqa": ("train", "dev", "test"),
-    "molweni": ("train", "dev", "test"),
-    "squad2": ("train", "dev"),
-    "demo": ("train", "dev", "test"),
-}
 SAMPLE = Path(__file__).parent / "sample"
-SAMPLE_NOTE = "model-written sample: its scores are not for publication"
 
 _ALIASES = {"trn": "train", "tst": "test", "val": "dev", "valid": "dev", "validation": "dev"}
-_EPISODES = {"train": "episodes 1-20", "dev": "episodes 23-25", "test": "episodes 21-22"}
 _EDITED = "not the released file"
 
 
@@ -37,21 +30,24 @@ def load_dataset(
     """Read a split of `friendsqa`, `molweni`, `squad2`, `demo` or `hf:NAME`, or a whole file.
 
     `abstain` lets models answer "no answer" on a file or a Hub data set. The named ones declare it.
+
+    >>> dqbench.load_dataset("demo", "test")
+    <Dataset demo test: 70 questions>
     """
     if isinstance(dataset, Dataset):
         return dataset
     name = str(dataset)
     split = _ALIASES.get(split.lower(), split.lower())
-    if name.lower() in SPLITS:
+    if name.lower() in NAMED:
         name = name.lower()
-        if abstain and name == "friendsqa":
-            raise UserError("FriendsQA has no unanswerable questions. Leave out --abstain.")
+        if abstain and not NAMED[name].may_abstain:
+            raise UserError(f"{NAMED[name].title} has no unanswerable questions. Leave out --abstain.")
         return _built_in(name, split_named(name, split), data_dir)
     if name.startswith("hf:"):
         return _build(name, split, hub.read_rows(name[3:], split), name, abstain)
     path = Path(name).expanduser()
     if not path.is_file():
-        raise unknown("data set", name, SPLITS, "Or give hf:NAME or the path of a file that exists.")
+        raise unknown("data set", name, NAMED, "Or give hf:NAME or the path of a file that exists.")
     if path.suffix.lower() == ".parquet":
         return _build(name, "file", hub.read_rows(path, split), name, abstain)
     released = {s.name: s for s in SOURCES["friendsqa"].values()}
@@ -64,17 +60,17 @@ def load_dataset(
 
 def split_named(name: str, split: str) -> str:
     """A named data set's split, however it was typed."""
-    return choose(f"split of {name}:", _ALIASES.get(split.lower(), split.lower()), SPLITS[name])
+    return choose(f"split of {name}:", _ALIASES.get(split.lower(), split.lower()), NAMED[name].splits)
 
 
 def has_splits(name: str) -> bool:
     """False for a file, which is read whole."""
-    return name.lower() in SPLITS or name.startswith("hf:")
+    return name.lower() in NAMED or name.startswith("hf:")
 
 
 def splits_of(dataset: PathLike, chosen: str | None = None) -> tuple[str, ...]:
     """The `chosen` split, or else all of a named data set's."""
-    return (chosen,) if chosen else SPLITS.get(str(dataset).lower(), ("test",))
+    return (chosen,) if chosen else traits_of(str(dataset)).splits or ("test",)
 
 
 def training_examples(data: Dataset, data_dir: PathLike | None = None) -> tuple[Example, ...]:
@@ -92,21 +88,22 @@ def released_knowledge(name: str, split: str, data_dir: PathLike | None) -> dict
 
 
 def _built_in(name: str, split: str, data_dir: PathLike | None, *, keep_knowledge: bool = False) -> Dataset:
-    if name == "demo":
-        records = read_json(SAMPLE / f"{split}.jsonl")
-        return _build(name, split, records, "built in", True, SAMPLE_NOTE, keep_knowledge=keep_knowledge)
-    if name == "squad2":
-        folder = data_folder(data_dir)
-        if folder and (paths := sorted((folder / name).glob(f"{split}*.json*"))):
-            return _build(name, split, read_json(paths[0]), str(paths[0]), True, paths[0].name)
-        return _build(name, split, hub.read_rows("rajpurkar/squad_v2", split), "hf:rajpurkar/squad_v2", True)
-    source = SOURCES[name][split]
-    path = fetch(source, data_dir)
-    notes = [_EPISODES[split]] if name == "friendsqa" else []
-    notes += [_EDITED] if is_edited(path, source) else []
-    return _build(
-        name, split, read_json(path), str(path), name == "molweni", "; ".join(notes), keep_knowledge=keep_knowledge
-    )
+    traits = NAMED[name]
+    notes = [traits.notes[split]] if split in traits.notes else []
+    folder = data_folder(data_dir) if traits.hub else None
+    if traits.sample:
+        origin, records = "built in", read_json(SAMPLE / f"{split}.jsonl")
+    elif folder and (paths := sorted((folder / name).glob(f"{split}*.json*"))):
+        origin, records = str(paths[0]), read_json(paths[0])
+        notes.append(paths[0].name)
+    elif traits.hub:
+        origin, records = f"hf:{traits.hub}", hub.read_rows(traits.hub, split)
+    else:
+        path = fetch(SOURCES[name][split], data_dir)
+        origin, records = str(path), read_json(path)
+        notes += [_EDITED] if is_edited(path, SOURCES[name][split]) else []
+    note = "; ".join(notes)
+    return _build(name, split, records, origin, bool(traits.may_abstain), note, keep_knowledge=keep_knowledge)
 
 
 def _build(
@@ -141,4 +138,10 @@ def _build(
         raise UserError(f"{origin} has no questions. See docs/data.md for the format.")
     attack = "exported" if any(example.source for example in examples.values()) else None
     knowledge = ("from the data file",) if any(dialogue.knowledge for dialogue in dialogues.values()) else ()
-    return Dataset(name, split, tuple(examples.values()), may_abstain, note, attack, knowledge, origin, remarks)
+    data = Dataset(name, split, tuple(examples.values()), may_abstain, note, attack, knowledge, origin, remarks)
+    if attack:  # The file does not say which attack it is, so its content tells it from others.
+        content = data.content_fingerprint
+        return replace(
+            data, attack_info=AttackInfo(title=attack, seed=None, worst_of=1, source=content, content=content)
+        )
+    return data

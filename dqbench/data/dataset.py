@@ -5,16 +5,36 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from typing_extensions import TypedDict
+
 from dqbench.data import native
 from dqbench.data.build import Remarks
+from dqbench.data.traits import Traits, traits_of
 from dqbench.dialogue import Dialogue, Example, Query
 from dqbench.errors import at_least
 from dqbench.files import PathLike, digest, write_json_lines
 
 
+class AttackInfo(TypedDict):
+    """The attack that a data set is under. Its seeds agree in `title` and `source`."""
+
+    title: str
+    seed: int | None
+    worst_of: int
+    source: str | None  # a digest of what defines an attack that is not built in
+    content: str | None  # and of the questions that it made
+
+
 @dataclass(frozen=True, repr=False)
 class Dataset:
-    """`note` is printed with every result. `knowledge` names what is attached, and `origin` the file that was read."""
+    """A split of a data set: its questions, each with its dialogue and gold answers.
+
+    `note` is printed with every result. `knowledge` names what is attached, and `origin` the file that was read.
+
+    >>> data = dqbench.load_dataset("demo")
+    >>> len(data), len(data.head(5).queries)
+    (70, 5)
+    """
 
     name: str
     split: str
@@ -25,12 +45,18 @@ class Dataset:
     knowledge: tuple[str, ...] = ()
     origin: str = ""
     remarks: Remarks = field(default_factory=Remarks)
+    attack_info: AttackInfo | None = None
+    cut_from: int | None = None  # the size of the whole split, if this is only its first questions
 
     def __len__(self) -> int:
         return len(self.examples)
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name} {self.split}: {len(self):,} questions>"
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.name)
 
     @property
     def queries(self) -> list[Query]:
@@ -59,7 +85,7 @@ class Dataset:
         if limit is None or limit >= len(self):
             return self
         note = f"{self.note}; only the first {limit:,} of {len(self):,} questions".removeprefix("; ")
-        return replace(self, examples=self.examples[:limit], note=note)
+        return replace(self, examples=self.examples[:limit], note=note, cut_from=self.cut_from or len(self))
 
     def save(self, path: PathLike) -> None:
         """Write the split in our JSON Lines format."""

@@ -17,6 +17,11 @@ KINDS = ("gold", "predicted", "none")
 Request = PathLike | Sequence[PathLike] | None
 
 
+def named_sources(request: Request) -> tuple[str, ...]:
+    named = [request] if isinstance(request, str | os.PathLike) else request or []
+    return tuple(dict.fromkeys(str(name).lower() if str(name).lower() in KINDS else str(name) for name in named))
+
+
 @dataclass(frozen=True)
 class KnowledgeChoice:
     """Sources are added together. With none named, a user's file keeps the knowledge that it came with.
@@ -29,8 +34,7 @@ class KnowledgeChoice:
 
     @staticmethod
     def of(request: Request, data: Dataset, default: str | None, data_dir: PathLike | None) -> "KnowledgeChoice":
-        named = [request] if isinstance(request, str | os.PathLike) else request or []
-        sources = tuple(dict.fromkeys(str(s).lower() if str(s).lower() in KINDS else str(s) for s in named))
+        sources = named_sources(request)
         for source in sources:
             if source not in KINDS and not Path(source).expanduser().is_file():
                 raise unknown("knowledge", source, KINDS, "Or give the path of a file that exists.")

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from dqbench.console import warn
 from dqbench.data import Dataset, load_dataset
-from dqbench.data.catalog import SPLITS
 from dqbench.data.native import read_knowledge
 from dqbench.data.records import read_json
 from dqbench.dialogue import Knowledge
@@ -32,12 +31,12 @@ def read_knowledge_file(
             found[key] = read_knowledge(body, dialogues[key])
         else:
             strays[key] = record
-    for split in SPLITS.get(data.name, ()):
+    for split in data.traits.splits:
         if strays:
             other = load_dataset(data.name, split, data_dir=data_dir)
             for dialogue in other.dialogues + other.remarks.unasked:
                 strays.pop(dialogue.id, None)
-    if strays and (data.name in SPLITS or not lenient):
+    if strays and (data.traits.splits or not lenient):
         key, record = next(iter(strays.items()))
         raise record.error(f"{data.name} has no dialogue {key!r}. Correct the id, or check --dataset.")
     if not found and not lenient:

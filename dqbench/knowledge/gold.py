@@ -7,7 +7,7 @@ from typing import Any
 
 from dqbench.console import notice, warn
 from dqbench.data import Dataset
-from dqbench.data.catalog import SPLITS, released_knowledge
+from dqbench.data.catalog import released_knowledge
 from dqbench.data.records import Record, read_json
 from dqbench.data.sources import KNOWLEDGE_SOURCES, fetch, is_edited
 from dqbench.dialogue import Dialogue, Knowledge
@@ -18,9 +18,9 @@ from dqbench.knowledge import characters, dialogre
 
 def gold_knowledge(data: Dataset, data_dir: PathLike | None) -> dict[str, Knowledge]:
     """By dialogue id. A user's file is its own source of gold."""
-    if data.name == "friendsqa":
+    if data.traits.gold_knowledge == "aligned":
         found = _friends(data, data_dir)
-    elif data.name in SPLITS:
+    elif data.traits.gold_knowledge == "released":
         found = released_knowledge(data.name, data.split, data_dir)
     else:
         found = {dialogue.id: dialogue.knowledge for dialogue in data.dialogues}

@@ -1,6 +1,20 @@
-"""The reference models and their training.
+"""The architectures: one file each, built on base.py from blocks/. catalog.py names them.
 
-One file per architecture (bert.py, limn.py, graph.py and so on), built from blocks/ on base.py. training/ holds the
-settings and the one loop. checkpoint.py stores a model, trained.py makes it an adapter, and selection.py
-finds or trains the one that a command asks for. Shape letters are explained in `dqbench.spans`.
+Importing this package loads no torch until one of its classes is asked for. Shape letters are in `dqbench.spans`.
 """
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dqbench.models.base import Architecture, Output
+    from dqbench.models.bert import Bert, BertOptions
+
+__all__ = ["Architecture", "Bert", "BertOptions", "Output"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from dqbench.models import base, bert
+
+    return getattr(bert if name.startswith("Bert") else base, name)

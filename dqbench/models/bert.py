@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Literal
 from torch import Tensor
 
 from dqbench.errors import UserError
-from dqbench.models.base import Architecture, Output
+from dqbench.models.base import Architecture, Output, Stages
+from dqbench.models.blocks.encoder import span_layer
 from dqbench.models.blocks.heads import Answerability, ConditionalHead, LinearHead
 from dqbench.models.blocks.pooling import masked_mean
-from dqbench.models.training.dialogue_pretraining import pretrained_encoder
-from dqbench.models.training.settings import Count, Settings
-from dqbench.models.training.stages import Stages
+from dqbench.models.settings import ModelSettings
+from dqbench.schema import Count
 from dqbench.spans.batches import Batch
 
 _ANSWERABLE_WEIGHT = 0.5
@@ -38,9 +38,9 @@ class Bert(Architecture):
         },
     }
 
-    def __init__(self, backbone: Any, options: BertOptions, settings: Settings) -> None:
+    def __init__(self, backbone: Any, options: BertOptions, settings: ModelSettings) -> None:
         super().__init__(backbone, options, settings)
-        width, layer = self.encoder.width, backbone.qa_outputs
+        width, layer = self.encoder.width, span_layer(backbone)
         self.head = (
             LinearHead(layer)
             if options.head == "linear"
@@ -67,4 +67,4 @@ class Bert(Architecture):
             reader = stages.on_questions(Bert, BertOptions(head=self.options.head), self.options.pretraining)
             self.load_state_dict(self.state_dict() | reader)
         if self.options.dialogue_pretraining:
-            self.encoder.load_state_dict(pretrained_encoder(stages))
+            self.encoder.load_state_dict(stages.on_dialogues())

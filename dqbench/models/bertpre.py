@@ -6,7 +6,7 @@ from dqbench.models.bert import Bert, BertOptions
 
 
 class BertPre(Bert):
-    """The stages are in `training/dialogue_pretraining.py`, where `graph` finds them too."""
+    """The stages are in `dqbench/training/dialogue_pretraining.py`, and `graph` can start from them too."""
 
     @dataclass(frozen=True)
     class Options(BertOptions):

@@ -12,9 +12,11 @@ from dqbench.models.base import Architecture, Output
 from dqbench.models.blocks import token_graph
 from dqbench.models.blocks.attention import Layer, PairBias
 from dqbench.models.blocks.discourse import ancestors, link_matrix
+from dqbench.models.blocks.encoder import span_layer
 from dqbench.models.blocks.heads import StreamsHead
 from dqbench.models.blocks.pooling import same_speaker, to_token_pairs
-from dqbench.models.training.settings import Count, Settings
+from dqbench.models.settings import ModelSettings
+from dqbench.schema import Count
 from dqbench.spans.batches import Batch
 from dqbench.spans.windows import Featuriser, Window
 
@@ -47,15 +49,16 @@ class Cada(Architecture):
         },
     }
 
-    def __init__(self, backbone: Any, options: Options, settings: Settings) -> None:
+    def __init__(self, backbone: Any, options: Options, settings: ModelSettings) -> None:
         super().__init__(backbone, options, settings)
         width, heads = self.encoder.width, self.encoder.heads
         layer = partial(Layer, width, heads, dropout=settings.dropout, residual=settings.residual)
-        self.coreference_biases = nn.ModuleList(PairBias(width, heads) for _ in self.encoder.layers)
+        layers = self.encoder.open_layers("CADA's coreference-aware attention")
+        self.coreference_biases = nn.ModuleList(PairBias(width, heads) for _ in layers)
         self.speaker_biases = nn.ModuleList(PairBias(width, heads) for _ in range(options.speaker_layers))
         self.speaker_channel = nn.ModuleList(layer() for _ in range(options.speaker_layers))
         self.discourse_channel = nn.ModuleList(layer() for _ in range(options.discourse_layers))
-        self.head = StreamsHead(backbone.qa_outputs, streams=2, residual=settings.residual)
+        self.head = StreamsHead(span_layer(backbone), streams=2, residual=settings.residual)
 
     @staticmethod
     def reads_knowledge(options: Any) -> bool:

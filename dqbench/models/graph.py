@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from dqbench.models.base import Output
 from dqbench.models.bert import Bert, BertOptions
 from dqbench.models.blocks.knowledge_graph import GraphFusion, GraphOptions, with_edges
-from dqbench.models.training.settings import Amount, Settings
+from dqbench.models.settings import ModelSettings
+from dqbench.schema import Amount
 from dqbench.spans.batches import Batch
 from dqbench.spans.tokens import encode
 from dqbench.spans.windows import Featuriser, Layout, Window
@@ -25,11 +26,11 @@ class Graph(Bert):
 
     presets = {**Bert.presets, "quick": {"reach": "utterances"}, "base": {"reach": "utterances"}}
 
-    def __init__(self, backbone: Any, options: Options, settings: Settings) -> None:
+    def __init__(self, backbone: Any, options: Options, settings: ModelSettings) -> None:
         super().__init__(backbone, options, settings)
         if options.markers:
             # [S] and [/S] are "-" and ":" plus these, so they start as the punctuation that they replace.
-            self.markers = nn.Parameter(torch.zeros(2, self.encoder.embeddings.word_embeddings.embedding_dim))
+            self.markers = nn.Parameter(torch.zeros(2, self.encoder.word_embeddings.embedding_dim))
         if not options.triples_as_text:
             self.graph = GraphFusion(self.encoder.width, options, residual=settings.residual)
 

@@ -6,16 +6,17 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from dqbench.models.base import Architecture, Output
+from dqbench.models.base import Architecture, Output, Stages
 from dqbench.models.blocks.attention import Duma, Layer
+from dqbench.models.blocks.encoder import span_layer
 from dqbench.models.blocks.fusion import Fuse
 from dqbench.models.blocks.heads import NO_PRIOR, Answerability, ConditionalHead, LinearHead, Prior, Spans, null_margin
 from dqbench.models.blocks.key_utterance import KeyPrior, KeyUtteranceHead
 from dqbench.models.blocks.pooling import masked_mean, to_tokens, utterance_vectors
 from dqbench.models.blocks.speaker import HideName, SpeakerBranch
 from dqbench.models.blocks.utterance_graph import TURN_EDGE_TYPES, DenseRgcn, turn_edges
-from dqbench.models.training.settings import Count, Settings, Share
-from dqbench.models.training.stages import Stages
+from dqbench.models.settings import ModelSettings
+from dqbench.schema import Count, Share
 from dqbench.spans.batches import Batch
 
 
@@ -78,7 +79,7 @@ class PassageReader(Architecture):
 
     Options: ClassVar[type[Any]] = LimnOptions
 
-    def __init__(self, backbone: Any, options: LimnOptions, settings: Settings) -> None:
+    def __init__(self, backbone: Any, options: LimnOptions, settings: ModelSettings) -> None:
         super().__init__(backbone, options, settings)
         width, heads, residual = self.encoder.width, self.encoder.heads, settings.residual
         self.memory: nn.Module | None = None
@@ -89,9 +90,9 @@ class PassageReader(Architecture):
         self.question_duma = Duma(width, heads, dropout=options.duma_dropout)
         self.answerability = Answerability(width, residual=residual)
         if options.head == "linear":
-            self.enhance, self.head = Fuse(width, residual=residual), LinearHead(backbone.qa_outputs)
+            self.enhance, self.head = Fuse(width, residual=residual), LinearHead(span_layer(backbone))
         else:
-            layer = backbone.qa_outputs if residual else None
+            layer = span_layer(backbone) if residual else None
             self.head = ConditionalHead(width, layer, beam=options.beam)  # type: ignore[assignment]
 
     def forward(self, batch: Batch) -> Output:
@@ -129,7 +130,7 @@ class Limn(PassageReader):
         "paper:molweni": {"learning_rate": 2e-5, "batch_size": 12},
     }
 
-    def __init__(self, backbone: Any, options: LimnOptions, settings: Settings) -> None:
+    def __init__(self, backbone: Any, options: LimnOptions, settings: ModelSettings) -> None:
         super().__init__(backbone, options, settings)
         width, residual = self.encoder.width, settings.residual
         self.key = KeyUtteranceHead(width, options.key_prior)
@@ -167,17 +168,22 @@ class Limn(PassageReader):
         null = 0.0 if self.head.layer is None else null_margin(self.head.layer(fused).float(), batch)
         return ~batch.may_abstain | (self.answerability.logit(asked, null) <= 0)
 
+    def inherited(self) -> list[nn.Module]:
+        return [*super().inherited(), self.speaker.layers]
+
     def pretrain(self, stages: Stages) -> None:
-        o = self.options
-        if not o.pretrained:
+        options = self.options
+        if not options.pretrained:
             stages.warn_of_trained_backbone()
             return
         # Only the options that the first stage reads, so that the ablations share one.
         # Table 7's stand-ins for the memory encoder are added after it, and learn from the dialogues alone.
         shared = ("head", "memory_layers", "memory_dropout", "duma_dropout")
-        options = LimnOptions(memory="ime" if o.memory == "ime" else "none", **{k: getattr(o, k) for k in shared})
-        self.load_state_dict(self.state_dict() | stages.on_questions(PassageReader, options, o.pretraining))
-        self.speaker.layers = self.encoder.copy_top(o.speaker_layers)
+        first_stage = LimnOptions(
+            memory="ime" if options.memory == "ime" else "none", **{name: getattr(options, name) for name in shared}
+        )
+        self.load_state_dict(self.state_dict() | stages.on_questions(PassageReader, first_stage, options.pretraining))
+        self.speaker.layers = self.encoder.copy_top(options.speaker_layers)
 
     def freeze(self) -> None:
         super().freeze()

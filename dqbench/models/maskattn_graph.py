@@ -11,11 +11,13 @@ from torch import Tensor, nn
 from dqbench.models.base import Architecture, Output
 from dqbench.models.blocks.attention import Attention
 from dqbench.models.blocks.discourse import LINK_TYPES, link_matrix
+from dqbench.models.blocks.encoder import span_layer
 from dqbench.models.blocks.fusion import Gate
 from dqbench.models.blocks.heads import StreamsHead
 from dqbench.models.blocks.pooling import membership, same_speaker, to_token_pairs, to_tokens, utterance_vectors
 from dqbench.models.blocks.utterance_graph import DenseRgcn
-from dqbench.models.training.settings import Count, Settings
+from dqbench.models.settings import ModelSettings
+from dqbench.schema import Count
 from dqbench.spans.batches import Batch
 from dqbench.spans.windows import Featuriser, Window
 
@@ -37,7 +39,7 @@ class MaskAttnGraph(Architecture):
         },
     }
 
-    def __init__(self, backbone: Any, options: Options, settings: Settings) -> None:
+    def __init__(self, backbone: Any, options: Options, settings: ModelSettings) -> None:
         super().__init__(backbone, options, settings)
         width = self.encoder.width
         self.attentions = nn.ModuleList(Attention(width, self.encoder.heads, settings.dropout) for _ in range(2))
@@ -46,7 +48,7 @@ class MaskAttnGraph(Architecture):
         self.speaker_graph = DenseRgcn(width, 3, gated=True)
         self.link_nodes = nn.Parameter(torch.randn(LINK_TYPES, width))
         self.discourse_graph = nn.ModuleList(DenseRgcn(width, 6, gated=True) for _ in range(options.discourse_layers))
-        self.head = StreamsHead(backbone.qa_outputs, streams=3, residual=settings.residual)
+        self.head = StreamsHead(span_layer(backbone), streams=3, residual=settings.residual)
 
     def collate(self, windows: Sequence[Window], featuriser: Featuriser) -> Batch:
         batch = super().collate(windows, featuriser)

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dqbench.models.base import Architecture, Output
+from dqbench.models.base import Architecture, Output, Stages
 from dqbench.models.blocks.heads import Answerability, independent_spans
 from dqbench.models.blocks.knowledge_graph import GraphFusion, GraphOptions, with_edges
 from dqbench.models.blocks.pooling import MASKED, masked_mean
 from dqbench.models.blocks.recurrent import BiGru, WordEncoder, take
-from dqbench.models.training.settings import Count, Settings
-from dqbench.models.training.stages import Stages
+from dqbench.models.settings import ModelSettings
+from dqbench.schema import Count
 from dqbench.spans.attention import attend
 from dqbench.spans.batches import Batch
 from dqbench.spans.windows import Featuriser, Window
@@ -64,17 +64,20 @@ class Rnet(Architecture):
         "paper": {"learning_rate": 1e-3, "batch_size": 64, "epochs": 30, "dropout": 0.3, "freeze_embeddings": True},
     }
 
-    def __init__(self, backbone: Any, options: Options, settings: Settings) -> None:
+    def __init__(self, backbone: Any, options: Options, settings: ModelSettings) -> None:
         super().__init__(backbone, options, settings)
-        w = options.width
+        width = options.width
         self.dropout = nn.Dropout(settings.dropout)
-        self.context = nn.ModuleList(BiGru(size, w) for size in (self.encoder.width, 2 * w, 2 * w))
-        self.question_match, self.self_match = GatedAttention(6 * w, 6 * w, w), GatedAttention(2 * w, 2 * w, w)
+        self.context = nn.ModuleList(BiGru(size, width) for size in (self.encoder.width, 2 * width, 2 * width))
+        self.question_match, self.self_match = (
+            GatedAttention(6 * width, 6 * width, width),
+            GatedAttention(2 * width, 2 * width, width),
+        )
         if options.graph:
-            self.graph = GraphFusion(2 * w, options, residual=False)
-        self.pool, self.point = Pointer(2 * w, 2 * w, w), Pointer(2 * w, 2 * w, w)
-        self.step = nn.GRUCell(2 * w, 2 * w)
-        self.answerability = Answerability(2 * w, residual=False)
+            self.graph = GraphFusion(2 * width, options, residual=False)
+        self.pool, self.point = Pointer(2 * width, 2 * width, width), Pointer(2 * width, 2 * width, width)
+        self.step = nn.GRUCell(2 * width, 2 * width)
+        self.answerability = Answerability(2 * width, residual=False)
 
     @staticmethod
     def reads_knowledge(options: Any) -> bool:
@@ -83,11 +86,14 @@ class Rnet(Architecture):
     def make_encoder(self, backbone: Any) -> Any:
         return WordEncoder(backbone, self.options.glove_width if self.options.glove else None)
 
-    def pretrain(self, stages: Stages) -> None:
+    def read_vocabulary(self, featuriser: Featuriser) -> None:
         glove = Path(self.options.glove).expanduser() if self.options.glove else None
         encoder: Any = self.encoder
-        if found := encoder.read_vocabulary(stages.featuriser.tokenizer, glove):
-            stages.extra_data[:] = [f"word vectors from {Path(self.options.glove).name} ({found:,} tokens)"]
+        self.glove_tokens = encoder.read_vocabulary(featuriser.tokenizer, glove)
+
+    def pretrain(self, stages: Stages) -> None:
+        if self.options.glove:  # They replace all that was taken from the backbone.
+            stages.extra_data[:] = [f"word vectors from {Path(self.options.glove).name} ({self.glove_tokens:,} tokens)"]
 
     def collate(self, windows: Sequence[Window], featuriser: Featuriser) -> Batch:
         batch = super().collate(windows, featuriser)

@@ -5,15 +5,16 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from dqbench.models.base import Architecture, Output
+from dqbench.models.base import Architecture, Output, Stages
 from dqbench.models.bert import Bert, BertOptions
+from dqbench.models.blocks.encoder import span_layer
 from dqbench.models.blocks.fusion import Fuse
 from dqbench.models.blocks.heads import Answerability, ConditionalHead, guided
 from dqbench.models.blocks.key_utterance import KeyPrior, KeyUtteranceHead
 from dqbench.models.blocks.pooling import MASKED, masked_mean
 from dqbench.models.blocks.speaker import HideName, SpeakerBranch
-from dqbench.models.training.settings import Count, Settings
-from dqbench.models.training.stages import Stages
+from dqbench.models.settings import ModelSettings
+from dqbench.schema import Count
 from dqbench.spans.batches import Batch
 
 
@@ -40,13 +41,13 @@ class Sup(Architecture):
         "paper:molweni": {"learning_rate": 1.2e-5, "batch_size": 8, "epochs": 5, "window": 384, "train_window": 384},
     }
 
-    def __init__(self, backbone: Any, options: Options, settings: Settings) -> None:
+    def __init__(self, backbone: Any, options: Options, settings: ModelSettings) -> None:
         super().__init__(backbone, options, settings)
         width, residual = self.encoder.width, settings.residual
         self.speaker = SpeakerBranch(self.encoder, layers=options.speaker_layers, hide=options.hide_name)
         self.fuse = Fuse(width, residual=residual)
         self.key = KeyUtteranceHead(width, options.key_prior)
-        self.head = ConditionalHead(width, backbone.qa_outputs if residual else None, beam=options.beam)
+        self.head = ConditionalHead(width, span_layer(backbone) if residual else None, beam=options.beam)
         self.pool = nn.Linear(3 * width, 1)
         self.answerability = Answerability(width, residual=residual)
 
@@ -60,6 +61,9 @@ class Sup(Architecture):
         no_answer, answerable_loss = self.answerability((attention[:, None] @ fused)[:, 0], spans, batch)
         losses = {"span": spans.loss, "answerable": answerable_loss, "utterance": key.loss, "speaker": speaker.loss}
         return Output(spans.scores, no_answer, losses)
+
+    def inherited(self) -> list[nn.Module]:
+        return [*super().inherited(), self.speaker.layers]
 
     def pretrain(self, stages: Stages) -> None:
         if self.options.pretraining != "none":

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from dqbench.models.blocks.attention import Layer
 from dqbench.models.blocks.fusion import Gate
 from dqbench.models.blocks.pooling import MASKED
+from dqbench.models.settings import ModelSettings
 from dqbench.models.sup import Sup
-from dqbench.models.training.settings import Settings
 from dqbench.spans.batches import Batch
 
 
@@ -20,7 +20,7 @@ class SupBiden(Sup):
         "paper:molweni": {"window": 384, "train_window": 384},
     }
 
-    def __init__(self, backbone: Any, options: Sup.Options, settings: Settings) -> None:
+    def __init__(self, backbone: Any, options: Sup.Options, settings: ModelSettings) -> None:
         super().__init__(backbone, options, settings)
         width, heads = self.encoder.width, self.encoder.heads
         self.channels = nn.ModuleList(

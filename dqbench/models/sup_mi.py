@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from dqbench.models.base import Stages
 from dqbench.models.limn import Limn, LimnOptions
-from dqbench.models.training.stages import Stages
 
 
 class SupMi(Limn):

@@ -1,5 +1,5 @@
-"""Results as people read them.
+"""Results as people read them. Nothing here runs a model.
 
-The terminal: terminal.py, differences.py and models.py, made of widgets.py. `dqbench report`: report.py calls
-study.py to gather runs and lines.py to get their figures, then tables.py and formats.py, or page/.
+The terminal: terminal.py, differences.py, experiments.py and models.py, made of widgets.py. `dqbench report`:
+report.py calls study.py to gather runs and lines.py to get their figures, then tables.py and formats.py, or page/.
 """

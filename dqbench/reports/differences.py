@@ -1,15 +1,16 @@
 """Comparisons and attacks, for 80 columns."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from rich.console import RenderableType, group
 
 from dqbench.reports.terminal import METRIC_HEADERS, heading
 from dqbench.reports.widgets import ABSENT, figure, interval, p_value, plain, table
-from dqbench.runs.comparison import Comparison
-from dqbench.runs.robustness import AttackResult
+from dqbench.runs.attack import AttackResult
+from dqbench.runs.attack_summary import Conditions, by_condition
+from dqbench.runs.comparison import Comparison, SystemTest
 from dqbench.scoring import METRICS
+from dqbench.scoring.results import PairedTest
 from dqbench.scoring.statistics import TOO_FEW
 
 _TESTS = {"attack": "attacked − original", "control": "control − original", "attack_vs_control": "attacked − control"}
@@ -43,7 +44,7 @@ def comparison_tables(result: Comparison) -> Iterator[RenderableType]:
     yield plain(result.verdict, "bold")
 
 
-def _overall(entry: dict[str, Any], metric: str) -> list[list[str]]:
+def _overall(entry: SystemTest, metric: str) -> list[list[str]]:
     t = ABSENT if entry["t"] is None else f"{entry['t']:.2f}"
     return [
         ["questions, dialogues", f"{entry['n']:,}, {entry['dialogues']:,}"],
@@ -53,16 +54,16 @@ def _overall(entry: dict[str, Any], metric: str) -> list[list[str]]:
         ["p, clustered, after Holm's correction", _holm(entry)],
         ["p, permutation over dialogues", p_value(entry["p_permutation"])],
         [f"p, plain paired t-test (t = {t})", p_value(entry["p_paired"])],
-        ["wins / ties / losses", " / ".join(f"{entry[key]:,}" for key in ("wins", "ties", "losses"))],
+        ["wins / ties / losses", f"{entry['wins']:,} / {entry['ties']:,} / {entry['losses']:,}"],
         ["smallest detectable difference", figure(entry["detectable"])],
     ]
 
 
-def _holm(entry: dict[str, Any]) -> str:
+def _holm(entry: SystemTest) -> str:
     return ("* " if entry["significant"] else "") + p_value(entry["p_adjusted"])
 
 
-def _test_cells(entry: dict[str, Any]) -> list[str]:
+def _test_cells(entry: PairedTest) -> list[str]:
     return [
         figure(entry["difference"], "+"),
         f" {interval(entry['interval'], '+')}",
@@ -72,29 +73,31 @@ def _test_cells(entry: dict[str, Any]) -> list[str]:
 
 @group()
 def attack_tables(result: AttackResult) -> Iterator[RenderableType]:
-    r = result.results
+    coverage, summary = result.results, result.summary
     if result.runs:
         yield heading(result.runs["clean"])
-    yield plain(r["name"])
-    yield plain(f"Attacked {r['attacked']:,} of the {r['eligible']:,} questions in scope ({r['coverage']:.1f}%).")
-    for reason, count in r["skipped"].items():
+    yield plain(coverage["name"])
+    yield plain("Attacked {attacked:,} of the {eligible:,} questions in scope ({coverage:.1f}%).".format_map(coverage))
+    for reason, count in coverage["skipped"].items():
         yield plain(f"  {count:,} skipped: {reason}")
-    if not result.runs:
+    if summary is None:
         return
-    blocks = {"all questions": r, "attacked questions": r["subset"]}
-    blocks |= {f"{kind} questions": part for kind, part in r["question_type"].items() if part["attacked"]}
+    blocks: dict[str, Conditions] = {"all questions": summary, "attacked questions": summary["subset"]}
+    blocks |= {f"{kind} questions": part for kind, part in summary["question_type"].items() if part["attacked"]}
     yield ""
     yield table(["", "", "n", *METRIC_HEADERS], (row for item in blocks.items() for row in _block(*item)), 2)
     yield ""
     yield table(
         ["F1 on attacked questions", "dialogues", "difference", "95% interval", "clustered p"],
-        [[_TESTS[key], test["dialogues"], *_test_cells(test)] for key, test in r["tests"].items()],
+        [[_TESTS[key], test["dialogues"], *_test_cells(test)] for key, test in summary["tests"].items()],
     )
-    if "reason" in r["tests"]["attack"]:
+    if "reason" in summary["tests"]["attack"]:
         yield plain(f"{ABSENT} marks {TOO_FEW}.", "dim")
-    if r["from_distractor"] is not None:
-        yield plain(f"{r['from_distractor']:.1f}% of the attacked questions were answered from an added utterance.")
-    for example in r["examples"]:
+    if summary["from_distractor"] is not None:
+        yield plain(
+            f"{summary['from_distractor']:.1f}% of the attacked questions were answered from an added utterance."
+        )
+    for example in summary["examples"]:
         yield ""
         yield plain(example["question"], "bold")
         lines = [("added", text) for text in example["inserted"]]
@@ -103,13 +106,8 @@ def attack_tables(result: AttackResult) -> Iterator[RenderableType]:
     yield ""
 
 
-def _block(title: str, part: dict[str, Any]) -> Iterator[list[object]]:
-    for key, label in (
-        ("clean", "original"),
-        ("control", "control"),
-        ("attack", "attacked"),
-        ("difference", "difference"),
-    ):
-        if part[key]:
-            lead = [plain(title, "bold"), label, f"{part['n']:,}"] if key == "clean" else ["", label, ""]
-            yield [*lead, *(f"  {figure(part[key][m], '+' if key == 'difference' else '')}" for m in METRICS)]
+def _block(title: str, part: Conditions) -> Iterator[list[object]]:
+    for label, scores in by_condition(part).items():
+        lead = [plain(title, "bold"), label, f"{part['n']:,}"] if label == "original" else ["", label, ""]
+        sign = "+" if label == "difference" else ""
+        yield [*lead, *(f"  {figure(scores[metric], sign)}" for metric in METRICS)]

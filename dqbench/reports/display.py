@@ -3,11 +3,12 @@
 from rich.console import Console
 
 from dqbench.reports.differences import attack_tables, comparison_tables
-from dqbench.reports.experiment import ExperimentResult, experiment_tables
+from dqbench.reports.experiments import experiment_tables
 from dqbench.reports.terminal import run_tables
 from dqbench.reports.widgets import plain
+from dqbench.runs.attack import AttackResult
 from dqbench.runs.comparison import Comparison
-from dqbench.runs.robustness import AttackResult
+from dqbench.runs.experiments import ExperimentResult
 from dqbench.runs.store import Run
 
 
@@ -22,7 +23,12 @@ def say(*lines: str) -> None:
 
 
 def show(result: Run | Comparison | AttackResult | ExperimentResult) -> None:
-    """Print the tables that the command line prints for this result."""
+    """Print the tables that the command line prints for this result.
+
+    >>> dqbench.show(dqbench.evaluate("lexical", "demo"))  # doctest: +ELLIPSIS
+    lexical on demo test
+    ...
+    """
     if isinstance(result, Run):
         stdout().print(run_tables(result))
         say(result.signature, f"Saved in {result.path}")
@@ -34,5 +40,7 @@ def show(result: Run | Comparison | AttackResult | ExperimentResult) -> None:
         say(*(f"Wrote {path}" for path in result.reports))
     else:
         stdout().print(attack_tables(result))
-        labels = {"signature": "", "run": "Saved in ", "export": "Exported to "}
-        say(*(label + result.results[key] for key, label in labels.items() if key in result.results))
+        if summary := result.summary:
+            say(summary["signature"], f"Saved in {summary['run']}")
+        if "export" in result.results:
+            say(f"Exported to {result.results['export']}")

@@ -50,6 +50,9 @@ _ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
 )
 _CSV_FIELDS = ("table", "benchmark", "model", "slice", "group", "attack", "setting", "n", "dialogues", "seeds")
+_FRAGMENT = "% Needs \\usepackage{booktabs,graphicx}\n"
+BEGINNINGS = (_PREAMBLE, _FRAGMENT, "**Table.** Results", ",".join(_CSV_FIELDS))
+"""How each of these reports begins."""
 
 
 def markdown(tables: Sequence[Table]) -> str:
@@ -67,11 +70,11 @@ def _markdown_table(table: Table) -> Iterator[str]:
         if score is None:
             return ABSENT
         mean = f"**{score.mean:.1f}**" if score.best else f"{score.mean:.1f}"
-        return mean + ("" if score.sd is None else f" ± {score.sd:.1f}") + "†" * score.significant
+        return mean + ("" if score.sd is None else f" ± {score.sd:.1f}") + ("†" if score.significant else "")
 
     yield f"**Table.** {markdown_text(table.caption)}\n"
     headers = [
-        "<br>".join([label(heading)] * (k == 0) + [markdown_text(subheading)])
+        f"{label(heading)}<br>{markdown_text(subheading)}" if k == 0 else markdown_text(subheading)
         for heading, columns in groupby(table.columns, lambda column: column[0])
         for k, (_, subheading) in enumerate(columns)
     ]
@@ -79,7 +82,8 @@ def _markdown_table(table: Table) -> Iterator[str]:
     yield row([":--"] * len(table.stubs) + ["--:"] * len(headers))
     yield from (row([*map(label, labels), *map(figure, scores)]) for block in table.blocks for labels, scores in block)
     yield ""
-    yield from (f"- {f'<sup>{note.marks}</sup> ' * bool(note.marks)}{markdown_text(note.text)}" for note in table.notes)
+    for note in table.notes:
+        yield f"- <sup>{note.marks}</sup> {markdown_text(note.text)}" if note.marks else f"- {markdown_text(note.text)}"
     yield from (f"- Signature: {markdown_text(signature)}" for signature in table.signatures)
     yield ""
 
@@ -93,7 +97,7 @@ def latex(tables: Sequence[Table], *, fragment: bool) -> str:
     """The output is ASCII, so that any engine reads it."""
     bodies = ["\n".join(_latex_table(table)) + "\n" for table in tables]
     if fragment:
-        return "\n".join(["% Needs \\usepackage{booktabs,graphicx}\n", *bodies])
+        return "\n".join([_FRAGMENT, *bodies])
     # LaTeX holds back only so many floats at a time.
     pages = ["\n".join(bodies[start : start + 12]) for start in range(0, len(bodies), 12)]
     return _PREAMBLE + "\n" + "\\clearpage\n".join(pages) + "\n\\end{document}\n"
@@ -111,7 +115,8 @@ def _latex_table(table: Table) -> Iterator[str]:
             return "--"
         mean = f"{score.mean:.1f}".replace("-", "$-$")
         spread = "" if score.sd is None else rf"\,{{\scriptsize$\pm$\,{score.sd:.1f}}}"
-        return (rf"\textbf{{{mean}}}" if score.best else mean) + spread + r"\rlap{$^\dagger$}" * score.significant
+        dagger = r"\rlap{$^\dagger$}" if score.significant else ""
+        return (rf"\textbf{{{mean}}}" if score.best else mean) + spread + dagger
 
     yield from (r"\begin{table*}[tp]", r"\centering\small")
     yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"

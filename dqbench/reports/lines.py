@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from dqbench.data.traits import traits_of
 from dqbench.reports.study import Attack, Benchmark
-from dqbench.runs.comparison import compare
+from dqbench.runs.attack_summary import Conditions, by_condition
+from dqbench.runs.comparison import compare_systems
 from dqbench.runs.systems import System
 from dqbench.scoring import METRICS, slices, statistics
 
 MAIN, SLICES, ROBUSTNESS = "main", "slices", "robustness"
-SETTINGS = {"clean": "original", "control": "control", "attack": "attacked", "difference": "difference"}
 ALL, ATTACKED = "all questions", "attacked questions"
 
 
@@ -55,6 +56,7 @@ class Line:
     about: str = ""
     signature: str = ""
     source: str = ""
+    paper: str = ""
 
 
 def lines_of(benchmarks: Sequence[Benchmark], *, published: bool, quote: str | None = None) -> list[Line]:
@@ -88,24 +90,28 @@ def _measured(benchmark: Benchmark, system: System) -> Iterator[Line]:
             parts = [run.slices.get(name, {}).get(group) for run in system.runs]
             if part["n"] < first.n and all(parts):
                 label = f"{name} (heuristic)" if name in slices.HEURISTIC else name
-                counts = {key: part[key] for key in ("n", "dialogues")}
+                counts = {"n": part["n"], "dialogues": part["dialogues"]}
                 sliced = line(SLICES, list(filter(None, parts)), slice=label, group=group, **counts)
                 for metric, score in sliced.scores.items():
                     score.interval = part["intervals"][metric] if len(parts) == 1 else None
                 yield sliced
     for name, attacks in benchmark.attacks.get(system.name, {}).items():
         for group, blocks in _blocks(attacks).items():
-            for key, setting in SETTINGS.items():
-                if blocks[0][key]:
-                    about = {"n": blocks[0]["n"], "signature": attacks[0].results["signature"]}
-                    row = line(ROBUSTNESS, [b[key] for b in blocks], group=group, attack=name, setting=setting, **about)
-                    if (group, key) == (ATTACKED, "difference"):  # With several seeds, the weakest evidence.
-                        tests = [attack.results["tests"]["attack"]["p_clustered"] for attack in attacks]
-                        row.scores["f1"].p = None if None in tests else max(tests)
-                    yield row
+            about = {"n": blocks[0]["n"], "signature": attacks[0].results["signature"], "group": group, "attack": name}
+            for setting in by_condition(blocks[0]):
+                row = line(ROBUSTNESS, [by_condition(block)[setting] for block in blocks], setting=setting, **about)
+                if (group, setting) == (ATTACKED, "difference"):
+                    row.scores["f1"].p = _weakest_evidence(attacks)
+                yield row
 
 
-def _blocks(attacks: Sequence[Attack]) -> dict[str, list[dict[str, Any]]]:
+def _weakest_evidence(attacks: Sequence[Attack]) -> float | None:
+    """The highest p of a drop, over the seeds."""
+    tests = [attack.results["tests"]["attack"]["p_clustered"] for attack in attacks]
+    return None if None in tests else max(p or 0.0 for p in tests)
+
+
+def _blocks(attacks: Sequence[Attack]) -> dict[str, Sequence[Conditions]]:
     results = [attack.results for attack in attacks]
     kinds = [kind for kind, part in results[0]["question_type"].items() if part["attacked"]]
     by_type = {f"{kind} questions": [r["question_type"][kind] for r in results] for kind in kinds}
@@ -132,7 +138,7 @@ def _mark_best(lines: Sequence[Line]) -> None:
     """Ties at the printed precision are all marked. A model alone is not."""
     rivals: dict[tuple[str, ...], list[Score]] = {}
     for line in lines:
-        if line.table != ROBUSTNESS or line.setting == SETTINGS["attack"]:
+        if line.table != ROBUSTNESS or line.setting == "attacked":
             for metric, score in line.scores.items():
                 rivals.setdefault((line.table, line.slice, line.group, line.attack, metric), []).append(score)
     for scores in rivals.values():
@@ -149,9 +155,9 @@ def _test_against_first(benchmark: Benchmark, lines: Sequence[Line]) -> None:
         if index and index not in tested and any(whole):
             line.notes += ("Not tested: it, or the first model, is a summary without predictions.",)
     if len(tested) > 1:
-        runs = [run for index in tested for run in benchmark.systems[index].runs]
+        systems = [benchmark.systems[index] for index in tested]
         for metric in METRICS:
-            for index, entry in zip(tested[1:], compare(runs, metric=metric).comparisons, strict=True):
+            for index, entry in zip(tested[1:], compare_systems(systems, metric).comparisons, strict=True):
                 score = lines[index].scores[metric]
                 score.p, score.difference = entry["p_adjusted"], entry["difference"]
 
@@ -159,7 +165,7 @@ def _test_against_first(benchmark: Benchmark, lines: Sequence[Line]) -> None:
 def _footnotes(system: System, title: str) -> tuple[str, ...]:
     details, data = system.runs[0].record["model"]["details"], system.runs[0].record["data"]
     notes = []
-    if "gold" in (data.get("knowledge") or ()):
+    if "gold" in data["knowledge"]:
         notes.append("Reads gold knowledge at test time.")
     elif "gold" in details.get("training", {}).get("knowledge", ()):
         notes.append("Trained with gold knowledge.")
@@ -167,7 +173,7 @@ def _footnotes(system: System, title: str) -> tuple[str, ...]:
         notes.append(f"Extra training data: {', '.join(map(str, extra)) if isinstance(extra, list) else extra}.")
     if problems := sum((Counter(run.results["problems"]) for run in system.runs), Counter[str]()):
         notes.append(f"Scored as wrong on {title}: {', '.join(f'{n:,} {what}' for what, n in problems.items())}.")
-    if data["name"] == "demo":
+    if traits_of(data["name"]).sample:
         notes.append("The sample is model-written, so scores on it are not benchmark results.")
     return tuple(notes)
 
@@ -176,19 +182,20 @@ def _about(system: System) -> str:
     details = system.runs[0].record["model"]["details"]
     parts = [str(details[key]) for key in ("backbone", "trained_on", "hardware") if key in details]
     seeds = [str(seed) for run in system.runs if (seed := run.record["model"]["details"].get("seed")) is not None]
-    parts += [f"seed{'s' * (len(seeds) > 1)} {', '.join(seeds)}"] if seeds else []
+    parts += [f"{'seeds' if len(seeds) > 1 else 'seed'} {', '.join(seeds)}"] if seeds else []
     return "; ".join(part for part in parts if part not in system.name)
 
 
 def published_rows() -> list[dict[str, str]]:
     """The papers' figures. Those of the table "study" are ablations and the like, which are quoted on request."""
-    return list(csv.DictReader((files(__package__) / "published.csv").read_text(encoding="utf-8").splitlines()))
+    rows = csv.DictReader((files(__package__) / "published.csv").read_text(encoding="utf-8").splitlines())
+    return [row | {"source": f"{row['paper']}, {row['place']}"} for row in rows]
 
 
 def _quoted(benchmark: Benchmark, quote: str | None) -> Iterator[Line]:
     """The papers score whole, clean test sets, so nothing else stands beside their figures."""
     data = benchmark.first.record["data"]
-    if data["split"] != "test" or data["attack"] or "only the first" in data["note"]:
+    if data["split"] != "test" or data["attack"] or data["cut_from"]:
         return
     for row in published_rows():
         if row["table"] == "study":
@@ -207,4 +214,5 @@ def _quoted(benchmark: Benchmark, quote: str | None) -> Iterator[Line]:
                 setting=row["setting"],
                 notes=(f"Quoted from {row['source']}, with its authors' scorer.", *filter(None, [row["note"]])),
                 source=row["source"],
+                paper=row["paper"],
             )

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dqbench.errors import UserError, choose
-from dqbench.files import PathLike, write_text
+from dqbench.files import PathLike, not_ours, starts_with, write_text
 from dqbench.reports import formats
 from dqbench.reports.lines import lines_of, published_rows
 from dqbench.reports.study import Source, gather
 from dqbench.reports.tables import tables_of
-from dqbench.runs.robustness import ATTACK_SUMMARY
+from dqbench.runs.attack import ATTACK_SUMMARY
 from dqbench.runs.store import DATA, PREDICTIONS, SUMMARY
 
 FORMATS = ("html", "markdown", "latex", "csv")
@@ -23,18 +23,22 @@ def report(
     published: bool = False,
     quote: str | None = None,
     fragment: bool = False,
+    data_dir: PathLike | None = None,
 ) -> str:
     """The report's text, also written to `out` if that is given. Each model is tested against the first.
 
     `runs` are runs, attacks, or folders that hold them. `published` adds the papers' main figures, and `quote`
     those of one more table, such as "Zhou et al. (2025), Table 2". LaTeX is a whole document unless `fragment`
-    is set.
+    is set. `data_dir` holds the data that `ref:` runs are scored against.
+
+    >>> print(dqbench.report(dqbench.evaluate("lexical", "demo"), format="markdown").splitlines()[0])
+    **Table.** Results, in percent.
     """
     format = format_of(format, out)
-    if out and Path(out).name in (SUMMARY, PREDICTIONS, DATA, ATTACK_SUMMARY):
-        raise UserError(f"{out} is the name of a run's own file. Choose another --out.")
-    quote = quote and choose("table to quote", quote, sorted({row["source"] for row in published_rows()}))
-    benchmarks = gather(runs)
+    if out:
+        require_replaceable(Path(out).expanduser())
+    quote = chosen_quote(quote)
+    benchmarks = gather(runs, data_dir)
     lines = lines_of(benchmarks, published=published, quote=quote)
     if format == "html":
         from dqbench.reports.page import html
@@ -48,6 +52,21 @@ def report(
     if out:
         write_text(Path(out).expanduser(), [text])
     return text
+
+
+def require_replaceable(path: Path) -> None:
+    """A report may replace an earlier report, and no other file."""
+    if path.name in (SUMMARY, PREDICTIONS, DATA, ATTACK_SUMMARY):
+        raise UserError(f"{path} is the name of a run's own file. Choose another --out.")
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            is_page = b"<title>dqbench report: " in file.read(1024)
+        if not is_page and not starts_with(path, *formats.BEGINNINGS):
+            raise not_ours(path)
+
+
+def chosen_quote(quote: str | None) -> str | None:
+    return quote and choose("table to quote", quote, sorted({row["source"] for row in published_rows()}))
 
 
 def format_of(name: str | None, out: PathLike | None) -> str:

@@ -6,28 +6,36 @@ from pathlib import Path
 from typing import Any
 
 from dqbench.console import warn
-from dqbench.data.records import read_json
+from dqbench.data.dataset import AttackInfo
+from dqbench.data.traits import traits_of
 from dqbench.errors import UserError
-from dqbench.files import PathLike
-from dqbench.runs.robustness import ATTACK_SUMMARY, AttackResult
-from dqbench.runs.store import SUMMARY, Run, load_run
-from dqbench.runs.systems import System, group_systems, unseeded
+from dqbench.files import PathLike, starts_with
+from dqbench.runs.attack import ATTACK_SUMMARY, AttackResult, open_attack
+from dqbench.runs.attack_summary import AttackSummary
+from dqbench.runs.record import attack_of_label
+from dqbench.runs.references import is_reference, load_runs
+from dqbench.runs.store import BEGINNINGS, SUMMARY, Run, UnfinishedRun, open_run
+from dqbench.runs.systems import System, attack_key, group_systems, is_same_run
 
 Source = PathLike | Run | AttackResult
-_TITLES = {"friendsqa": "FriendsQA", "molweni": "Molweni", "squad2": "SQuAD 2.0", "demo": "Sample"}
+_PARTS = ("clean", "attack", "control")
 
 
 @dataclass(frozen=True)
 class Attack:
-    """One attack on one run. `results` is the content of `attack.json`."""
+    """One attack on one run. `results` is the content of `attack.json`, and `runs` may hold "clean" alone."""
 
-    folder: Path
-    clean: Run
-    results: dict[str, Any]
+    results: AttackSummary
+    runs: dict[str, Run]
 
     @property
-    def name(self) -> str:
-        return unseeded(self.results["name"])
+    def clean(self) -> Run:
+        return self.runs["clean"]
+
+    @property
+    def info(self) -> AttackInfo:
+        recorded = self.runs["attack"].attack if "attack" in self.runs else None
+        return recorded or attack_of_label(self.results["name"], "")
 
 
 @dataclass
@@ -43,83 +51,89 @@ class Benchmark:
         return self.systems[0].runs[0]
 
 
-def gather(sources: Iterable[Source | Iterable[Source]]) -> list[Benchmark]:
+def gather(sources: Iterable[Source | Iterable[Source]], data_dir: PathLike | None = None) -> list[Benchmark]:
     flat = (s for item in sources for s in (item if isinstance(item, Iterable) and type(item) is not str else [item]))
-    found = [item for source in flat for item in _open(source)]
+    found = [item for source in flat for item in _open(source, data_dir)]
     if not found:
         raise UserError("Name at least one run.")
-    runs: dict[Any, Run] = {}
-    for item in found:
-        run = item.clean if isinstance(item, Attack) else item
-        runs.setdefault(_content(run), run)
     by_questions: dict[Any, list[Run]] = {}
-    for run in runs.values():
-        record = run.record
-        key = (record["data"]["fingerprint"], record["protocol"], record["metric_version"], _attack_of(run))
+    for run in (item.clean if isinstance(item, Attack) else item for item in found):
+        key = (run.record["data"]["fingerprint"], run.record["protocol"], run.metric_version, attack_key(run))
         by_questions.setdefault(key, []).append(run)
     benchmarks = [Benchmark(_title(group[0]), group_systems(group)) for group in by_questions.values()]
     titles = [benchmark.title for benchmark in benchmarks]
-    attacks = {(_content(a.clean), a.results["signature"]): a for a in found if isinstance(a, Attack)}
+    attacks = [item for item in found if isinstance(item, Attack)]
+    names = _attack_names(attacks)
     for number, benchmark in enumerate(benchmarks, 1):
-        benchmark.title += f" #{number}" * (titles.count(benchmark.title) > 1)
+        if titles.count(benchmark.title) > 1:
+            benchmark.title += f" #{number}"
         for system in benchmark.systems:
-            for (content, _), attack in attacks.items():
-                if any(runs[content] is run for run in system.runs):
-                    benchmark.attacks.setdefault(system.name, {}).setdefault(attack.name, []).append(attack)
+            for attack in attacks:
+                if any(is_same_run(attack.clean, run) for run in system.runs):
+                    name = names[attack.info["title"], attack.info["source"]]
+                    seeds = benchmark.attacks.setdefault(system.name, {}).setdefault(name, [])
+                    if not any(_is_same_attack(attack, other) for other in seeds):
+                        seeds.append(attack)
     return benchmarks
 
 
-def _open(source: Source) -> Iterator[Run | Attack]:
+def _is_same_attack(a: Attack, b: Attack) -> bool:
+    return a.results["signature"] == b.results["signature"] and is_same_run(a.clean, b.clean)
+
+
+def _attack_names(attacks: list[Attack]) -> dict[tuple[str, str | None], str]:
+    """By title and source. Different attacks of one title are numbered."""
+    keys = list(dict.fromkeys((attack.info["title"], attack.info["source"]) for attack in attacks))
+    titles = [title for title, _ in keys]
+    return {key: f"{key[0]} #{number}" if titles.count(key[0]) > 1 else key[0] for number, key in enumerate(keys, 1)}
+
+
+def _open(source: Source, data_dir: PathLike | None) -> list[Run | Attack]:
     if isinstance(source, AttackResult):
-        if not source.runs:
+        if source.summary is None:
             raise UserError("That attack was only exported, so it has no scores. Give it a model.")
-        source = source.results["run"]
-    path = source.path if isinstance(source, Run) else Path(source).expanduser()
-    path = (path.parent if path.name in (SUMMARY, ATTACK_SUMMARY) else path).resolve()
-    if path.name in ("attack", "control") and (path.parent / ATTACK_SUMMARY).is_file():
-        path = path.parent
-    if (path / SUMMARY).is_file() or not path.is_dir():
-        yield load_run(source)
-    elif not (inside := list(_search(path))):
-        raise UserError(f"{source} holds no finished run. dqbench eval, score and attack make runs.")
-    else:
-        yield from inside
+        return [Attack(source.summary, source.runs)]
+    if is_reference(source):
+        return [*load_runs(source, data_dir=data_dir)]
+    path = (source.path if isinstance(source, Run) else Path(source).expanduser()).resolve()
+    if path.name == ATTACK_SUMMARY and path.is_file():
+        return [Attack(*open_attack(path.parent))]
+    folder = path.parent if path.name == SUMMARY else path
+    if folder.name in ("attack", "control") and (folder.parent / ATTACK_SUMMARY).is_file():
+        return [Attack(*open_attack(folder.parent))]
+    if isinstance(source, Run) or not path.is_dir():
+        return [*load_runs(source)]
+    if found := list(_search(folder)):
+        return found
+    if (folder / SUMMARY).exists():
+        return [open_run(source)]  # It says why this one is of no use.
+    raise UserError(f"{source} holds no finished run. dqbench eval, score and attack make runs.")
 
 
 def _search(folder: Path) -> Iterator[Run | Attack]:
-    if (folder / ATTACK_SUMMARY).is_file():
-        summary = read_json(folder / ATTACK_SUMMARY)[0]
-        for key in ("name", "signature", "clean", "attack", "difference", "subset", "question_type", "tests"):
-            if key not in summary.fields:
-                raise summary.error(f"{key!r} is missing, so the attack is damaged. Repeat its command.")
-        attack = Attack(folder, load_run(folder / "clean"), summary.fields)
-        if attack.clean.metrics != attack.results["clean"]:
-            raise summary.error("this is not of the runs beside it. Repeat the attack's command.")
-        yield attack
-    elif (folder / SUMMARY).is_file():
+    """Every run and attack in a folder and below it, even where one lies within another's folder."""
+    is_attack = (folder / ATTACK_SUMMARY).is_file()
+    if is_attack:
+        yield Attack(*open_attack(folder))
+    if (folder / SUMMARY).is_file():
         try:
-            yield load_run(folder)
-        except UserError as error:
+            yield open_run(folder)
+        except UnfinishedRun as error:
             warn(f"Left out of the report: {error}")
-    else:
-        for inner in sorted(path for path in folder.iterdir() if path.is_dir() and not path.is_symlink()):
+        except UserError as error:
+            if starts_with(folder / SUMMARY, BEGINNINGS[SUMMARY]):
+                raise
+            warn(f"Left out of the report: {error}")  # Another tool's run.json.
+    for inner in sorted(path for path in folder.iterdir() if path.is_dir() and not path.is_symlink()):
+        is_part = is_attack and (inner.name in _PARTS or inner.name.startswith("candidate-"))
+        if not is_part and inner.name != ".copying":
             yield from _search(inner)
 
 
-def _content(run: Run) -> tuple[str, ...]:
-    """Equal for two copies of one run, such as a plain one and an attack's clean one."""
-    return run.name, run.signature, repr([run.record["model"][key] for key in ("options", "details")]), repr(run.slices)
-
-
-def _attack_of(run: Run) -> str:
-    data = run.record["data"]
-    return str(data["content_fingerprint"]) if data["attack"] == "exported" else unseeded(data["attack"] or "")
-
-
 def _title(run: Run) -> str:
-    data = run.record["data"]
-    words = [_TITLES.get(data["name"], Path(data["name"]).name), "" if data["split"] == "file" else data["split"]]
-    words.append(f"(first {run.n:,})" if "only the first" in data["note"] else "")
-    words.append("" if run.record["protocol"] == "squad" else f"({run.record['protocol']})")
-    words.append(f"under {unseeded(data['attack'])}" if data["attack"] else "")
+    data, protocol = run.record["data"], run.record["protocol"]
+    words = [traits_of(data["name"]).title or Path(data["name"]).name, "" if data["split"] == "file" else data["split"]]
+    words.append(f"(first {run.n:,})" if data["cut_from"] else "")
+    words.append("" if protocol == "squad" else f"({protocol})")
+    words.append(f"under {run.attack['title']}" if run.attack else "")
     return " ".join(filter(None, words))

@@ -65,7 +65,7 @@ def grouped(lines: Iterable[Line], key: Callable[[Line], K]) -> dict[K, list[Lin
 
 def _main(lines: list[Line]) -> Iterator[Table]:
     def place(line: Line, metric: str) -> _Place:
-        return _Place(line.source.partition(",")[0], (line.model,), line.benchmark, metric.upper())
+        return _Place(line.paper, (line.model,), line.benchmark, metric.upper())
 
     lines = sorted(lines, key=lambda line: bool(line.source))
     about = [Label(text) for text in dict.fromkeys(f"{line.model}: {line.about}." for line in lines if line.about)]
@@ -76,7 +76,7 @@ def _main(lines: list[Line]) -> Iterator[Table]:
     ]
     test = f"Differs from {', and from '.join(baselines)} (p < 0.05, paired, clustered by dialogue, Holm-corrected)."
     for table in _pivot("Results, in percent.", ["Model"], lines, METRICS, place):
-        yield replace(table, notes=[Label(test, "†")] * bool(baselines) + table.notes + about)
+        yield replace(table, notes=[*([Label(test, "†")] if baselines else []), *table.notes, *about])
 
 
 def _by_type(title: str, lines: list[Line]) -> Iterator[Table]:
@@ -105,7 +105,7 @@ def _robustness(title: str, lines: list[Line]) -> Iterator[Table]:
     test = Label("The drop in F1 has p < 0.05 (paired, clustered by dialogue) for every seed.", "†")
     for table in _pivot(f"{title}, under attack.", ["Model", "Attack", "Setting"], lines, METRICS, place):
         marked = any(s and s.significant for block in table.blocks for _, scores in block for s in scores)
-        yield replace(table, notes=[test] * marked + table.notes)
+        yield replace(table, notes=[test, *table.notes]) if marked else table
 
 
 def _sizes(lines: list[Line]) -> Callable[[Line], str]:
@@ -129,7 +129,7 @@ def _pivot(
     headings, step = list(widths), max(1, most // max(map(len, widths.values())))
     for start in range(0, len(headings), step):
         part = [cell for cell in cells if cell[0].heading in headings[start : start + step]]
-        yield _table(caption + " Continued." * bool(start), stubs, part)
+        yield _table(f"{caption} Continued." if start else caption, stubs, part)
 
 
 def _table(caption: str, stubs: list[str], cells: list[tuple[_Place, Line, Score]]) -> Table:
@@ -155,8 +155,10 @@ def _table(caption: str, stubs: list[str], cells: list[tuple[_Place, Line, Score
             block.append((labels, [scores.get(column) for column in columns]))
             above = row
         blocks.append(block)
-    caption += " Bold marks the best measured figure." * any(score.best for _, _, score in cells)
-    caption += " ± is the standard deviation over seeds." * any(score.sd is not None for _, _, score in cells)
+    if any(score.best for _, _, score in cells):
+        caption += " Bold marks the best measured figure."
+    if any(score.sd is not None for _, _, score in cells):
+        caption += " ± is the standard deviation over seeds."
     return Table(
         caption,
         stubs,

@@ -11,6 +11,7 @@ from dqbench.reports.widgets import ABSENT, figure, interval, plain, table
 from dqbench.runs.store import Run
 from dqbench.scoring import METRICS
 from dqbench.scoring.locate import FLAGS
+from dqbench.scoring.results import scores_of
 from dqbench.scoring.slices import HEURISTIC
 from dqbench.scoring.statistics import TOO_FEW
 
@@ -74,7 +75,7 @@ def _slice_rows(run: Run) -> Iterator[list[object]]:
             continue
         yield [plain(f"{name} (heuristic)" if name in HEURISTIC else name, "bold")]
         for label, part in list(groups.items())[:_MOST_GROUPS]:
-            scores = (f" {figure(part[metric])}" for metric in METRICS)
+            scores = (f" {figure(score)}" for score in scores_of(part).values())
             yield [
                 f"  {label}",
                 f"{part['n']:,}",

@@ -1,1 +1,1 @@
-"""Evaluate, score, attack and compare, and keep the runs on disk."""
+"""Evaluate, score, attack and compare, and keep the runs on disk. reference/ holds the `ref:` runs."""

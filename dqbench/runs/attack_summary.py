@@ -1,67 +1,163 @@
 """The numbers of an attack: Table 5 of Liu et al., with the control, the tests and examples."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NotRequired
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from dqbench.attacks import Attacked
 from dqbench.dialogue import Example
-from dqbench.runs.store import Run
+from dqbench.runs.record import ModelRecord
+from dqbench.runs.store import Run, agree
 from dqbench.scoring import METRICS, Row, means
 from dqbench.scoring.paired import paired_test
+from dqbench.scoring.results import PairedTest, Scores
 from dqbench.scoring.summary import grouped
 
 _EXAMPLES = 3
+_PAIRS = {"attack": ("clean", "attack"), "control": ("clean", "control"), "attack_vs_control": ("control", "attack")}
 Answers = Mapping[str, Mapping[str, Row]]
 """Condition ("clean", "attack", "control") to question id to row."""
 
 
-def coverage(attacked: Attacked) -> dict[str, Any]:
-    return {
-        "n": len(attacked.data),
-        "attacked": len(attacked.changed),
-        "eligible": attacked.eligible,
-        "coverage": 100 * len(attacked.changed) / attacked.eligible,
-        "skipped": attacked.skipped,
-        "name": attacked.data.attack,
-    }
+class Coverage(TypedDict):
+    """Of `n` questions, how many were in the attack's scope, attacked, and skipped for each reason."""
+
+    n: int
+    attacked: int
+    eligible: int
+    coverage: float
+    skipped: dict[str, int]
+    name: str
+    export: NotRequired[str]
 
 
-def summarize_attack(attacked: Attacked, runs: Mapping[str, Run]) -> dict[str, Any]:
+class Conditions(TypedDict):
+    """The scores on `n` questions under each condition. `difference` is attacked minus clean."""
+
+    n: int
+    clean: Scores
+    attack: Scores
+    control: Scores | None
+    difference: Scores
+
+
+class TypeConditions(Conditions):
+    attacked: int
+
+
+class Illustration(TypedDict):
+    """One attacked question, with the answers from before and after."""
+
+    id: str
+    question: str
+    gold: list[str]
+    inserted: list[str]
+    clean: str
+    attack: str
+
+
+class Figures(Conditions):
+    """An attack's figures: over all questions, over the attacked `subset`, and by question type."""
+
+    subset: Conditions
+    question_type: dict[str, TypeConditions]
+    tests: dict[str, PairedTest]
+    from_distractor: float | None
+
+
+class AttackSummary(Coverage, Figures):
+    """The content of `attack.json`."""
+
+    examples: list[Illustration]
+    signature: str
+    model: ModelRecord
+    runs: dict[str, str]
+    run: str
+
+
+def coverage(attacked: Attacked) -> Coverage:
+    return Coverage(
+        n=len(attacked.data),
+        attacked=len(attacked.changed),
+        eligible=attacked.eligible,
+        coverage=100 * len(attacked.changed) / attacked.eligible,
+        skipped=attacked.skipped,
+        name=str(attacked.data.attack),
+    )
+
+
+def summarize_attack(attacked: Attacked, runs: Mapping[str, Run]) -> AttackSummary:
     answers = {name: {row.id: row for row in run.rows} for name, run in runs.items()}
     changed = [example for example in attacked.data.examples if example.id in attacked.changed]
-    ids = [example.id for example in changed]
-    pairs = {"attack": ("clean", "attack"), "control": ("clean", "control"), "attack_vs_control": ("control", "attack")}
-    return coverage(attacked) | {
-        **_conditions(answers, list(answers["clean"])),
-        "subset": {"n": len(ids), **_conditions(answers, ids)},
-        "question_type": {
-            kind: {
-                "n": len(rows),
-                "attacked": sum(row.id in attacked.changed for row in rows),
-                **_conditions(answers, [row.id for row in rows]),
-            }
-            for kind, rows in grouped(runs["clean"].rows)["question_type"].items()
-        },
-        "tests": {key: _test(answers[a], answers[b], ids) for key, (a, b) in pairs.items() if {a, b} <= set(runs)},
-        "from_distractor": _from_inserted(changed, answers["attack"]),
+    return {
+        **coverage(attacked),
+        **_figures(answers, changed),
         "examples": _examples(changed, answers),
         "signature": runs["attack"].signature,
         "model": runs["clean"].record["model"],
         "runs": {name: str(run.path) for name, run in runs.items()},
+        "run": str(runs["clean"].path.parent),
     }
 
 
-def _conditions(answers: Answers, ids: Sequence[str]) -> dict[str, Any]:
+def is_summary_of(summary: AttackSummary, runs: Mapping[str, Run]) -> bool:
+    """Do the runs give its figures? Of runs without their predictions, only the totals can be told."""
+    if runs.keys() != summary["runs"].keys() or not all(run.whole for run in runs.values()):
+        return all(run.metrics == summary.get(name) for name, run in runs.items())
+    answers = {name: {row.id: row for row in run.rows} for name, run in runs.items()}
+    if any(rows.keys() != answers["clean"].keys() for rows in answers.values()):
+        return False
+    clean = {example.id: example for example in runs["clean"].dataset.examples}
+    changed = [
+        example for example in runs["attack"].dataset.examples if _content(example) != _content(clean[example.id])
+    ]
+    figures = _figures(answers, changed)
+    return summary["signature"] == runs["attack"].signature and agree({k: summary.get(k) for k in figures}, figures)
+
+
+def _content(example: Example) -> object:
+    """All that an attack can change."""
+    return example.question, example.answers, example.dialogue.utterances, example.dialogue.knowledge
+
+
+def _figures(answers: Answers, changed: Sequence[Example]) -> Figures:
+    ids = {example.id: None for example in changed}
+    by_type: dict[str, TypeConditions] = {}
+    for kind, rows in grouped(list(answers["clean"].values()))["question_type"].items():
+        own = [row.id for row in rows]
+        by_type[kind] = {**_conditions(answers, own), "attacked": sum(key in ids for key in own)}
+    pairs = {key: pair for key, pair in _PAIRS.items() if answers.keys() >= set(pair)}
+    return {
+        **_conditions(answers, list(answers["clean"])),
+        "subset": _conditions(answers, list(ids)),
+        "question_type": by_type,
+        "tests": {key: _test(answers[a], answers[b], list(ids)) for key, (a, b) in pairs.items()},
+        "from_distractor": _from_inserted(changed, answers["attack"]),
+    }
+
+
+def by_condition(part: Conditions) -> dict[str, Scores]:
+    """In the order of a table, under the labels that it shows. There may be no control."""
+    control = {"control": part["control"]} if part["control"] else {}
+    return {"original": part["clean"], **control, "attacked": part["attack"], "difference": part["difference"]}
+
+
+def _conditions(answers: Answers, ids: Sequence[str]) -> Conditions:
     scores = {name: means([rows[key] for key in ids]) for name, rows in answers.items()}
-    difference = {metric: scores["attack"][metric] - scores["clean"][metric] for metric in METRICS}
-    return {"control": None} | scores | {"difference": difference}
+    return Conditions(
+        n=len(ids),
+        clean=scores["clean"],
+        attack=scores["attack"],
+        control=scores.get("control"),
+        difference={metric: scores["attack"][metric] - scores["clean"][metric] for metric in METRICS},
+    )
 
 
-def _test(a: Mapping[str, Row], b: Mapping[str, Row], ids: Sequence[str]) -> dict[str, Any]:
+def _test(a: Mapping[str, Row], b: Mapping[str, Row], ids: Sequence[str]) -> PairedTest:
     before, after = (np.array([[rows[key].scores["f1"] for key in ids]]) for rows in (a, b))
-    return {"metric": "f1", **paired_test(before, after, [a[key].dialogue for key in ids])}
+    return paired_test(before, after, [a[key].dialogue for key in ids])
 
 
 def _from_inserted(changed: Sequence[Example], rows: Mapping[str, Row]) -> float | None:
@@ -71,7 +167,7 @@ def _from_inserted(changed: Sequence[Example], rows: Mapping[str, Row]) -> float
     return 100 * sum(rows[example.id].prediction.utterance in example.inserted for example in changed) / len(changed)
 
 
-def _examples(changed: Sequence[Example], answers: Answers) -> list[dict[str, Any]]:
+def _examples(changed: Sequence[Example], answers: Answers) -> list[Illustration]:
     """The questions that lost most, from different dialogues."""
     clean, attack = answers["clean"], answers["attack"]
     worst: dict[str, Example] = {}

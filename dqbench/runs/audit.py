@@ -20,11 +20,15 @@ def audit(
     knowledge: Request = None,
     data_dir: PathLike | None = None,
 ) -> dict[str, Any]:
-    """Counts, defects and knowledge coverage of one split, or of all. `knowledge` is gold unless given."""
+    """Counts, defects and knowledge coverage of one split, or of all. `knowledge` is gold unless given.
+
+    >>> dqbench.audit("demo", "test")["splits"]["test"]["questions"]
+    70
+    """
     splits = [load_dataset(dataset, name, data_dir=data_dir) for name in splits_of(dataset, split)]
     results = audit_splits(splits)
     for data in splits:
-        default = "gold" if data.name in ("friendsqa", "molweni", "demo") else None
+        default = "gold" if data.traits.gold_knowledge else None
         try:
             known = KnowledgeChoice.of(knowledge, data, default, data_dir).attach(data, lenient=len(splits) > 1)
         except UserError as error:

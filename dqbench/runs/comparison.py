@@ -6,24 +6,42 @@ from typing import Any
 
 from dqbench.errors import UserError, at_least, choose
 from dqbench.files import PathLike
-from dqbench.runs.store import Displayed, Run, load_run
-from dqbench.runs.systems import System, group_systems, require_comparable
+from dqbench.runs.references import load_runs
+from dqbench.runs.store import Displayed, Run
+from dqbench.runs.systems import System, SystemSummary, group_systems, require_comparable
 from dqbench.scoring import METRICS, Row
 from dqbench.scoring.paired import paired_test
+from dqbench.scoring.results import PairedTest
 from dqbench.scoring.statistics import ALPHA, holm
 from dqbench.scoring.summary import grouped
 
 
+class SystemTest(PairedTest):
+    """System `b` minus system `a`, overall or in one group of a slice."""
+
+    a: str
+    b: str
+    slice: str | None
+    group: str | None
+    p_adjusted: float | None
+    significant: bool
+
+
 @dataclass(frozen=True, repr=False)
 class Comparison(Displayed):
-    """`comparisons` has each system against the first: overall, then in each group of the slice `by`."""
+    """Paired tests of each system against the first: overall, then in each group of the slice `by`.
+
+    >>> result = dqbench.compare(dqbench.evaluate(lambda query: "", "demo"), dqbench.evaluate("lexical", "demo"))
+    >>> result.comparisons[0]["b"], result.comparisons[0]["n"]
+    ('lexical', 70)
+    """
 
     metric: str
     by: str | None
     signature: str
     note: str
-    systems: list[dict[str, Any]]
-    comparisons: list[dict[str, Any]]
+    systems: list[SystemSummary]
+    comparisons: list[SystemTest]
     verdict: str
 
     def to_json(self) -> dict[str, Any]:
@@ -34,41 +52,62 @@ class Comparison(Displayed):
 
 
 def compare(
-    *runs: PathLike | Run | Iterable[PathLike | Run], metric: str = "f1", by: str | None = None, seed: int = 0
+    *runs: PathLike | Run | Iterable[PathLike | Run],
+    metric: str = "f1",
+    by: str | None = None,
+    seed: int = 0,
+    data_dir: PathLike | None = None,
 ) -> Comparison:
-    """Compare runs, given one by one or as a list, with the first. `seed` is the permutation test's."""
+    """Compare runs, given one by one or as a list, with the first. `seed` is the permutation test's.
+
+    A run may be a `ref:NAME`, which is scored against the data in `data_dir`.
+
+    >>> dqbench.compare("ref:friendsqa-limn-quick", "runs/mine", by="question_type").verdict  # doctest: +SKIP
+    """
     metric = choose("metric", metric, METRICS)
     at_least("--seed", seed, 0)
     groups = (item if isinstance(item, Iterable) and not isinstance(item, str) else [item] for item in runs)
-    loaded = [load_run(run) for group in groups for run in group]
+    loaded = [run for group in groups for source in group for run in load_runs(source, data_dir=data_dir)]
     if len(loaded) < 2:
         raise UserError("Name at least two runs: the baseline first.")
     require_comparable(loaded)
-    systems, rows = group_systems(loaded), loaded[0].rows
+    systems = group_systems(loaded)
+    if len(systems) == len(systems[0].runs) == 1:  # A run against itself.
+        systems = [System(f"{systems[0].name} #{number}", systems[0].runs) for number in (1, 2)]
+    return compare_systems(systems, metric, by, seed)
+
+
+def compare_systems(systems: list[System], metric: str = "f1", by: str | None = None, seed: int = 0) -> Comparison:
+    first = systems[0].runs[0]
+    rows = first.rows
     parts: dict[str | None, list[Row]] = {None: rows}
     if by is not None:
         slices = grouped(rows)
         by = choose("slice", by, slices)
         parts.update(slices[by].items())
-    comparisons: list[dict[str, Any]] = [
-        _test(systems[0], system, metric, part, seed) | {"slice": None if group is None else by, "group": group}
+    comparisons = [
+        _test(systems[0], system, metric, part, seed, by, group)
         for system in systems[1:]
         for group, part in parts.items()
     ]
     for entry, adjusted in zip(comparisons, holm([entry["p_clustered"] for entry in comparisons]), strict=True):
-        entry |= {"p_adjusted": adjusted, "significant": adjusted is not None and adjusted < ALPHA}
+        entry["p_adjusted"], entry["significant"] = adjusted, adjusted is not None and adjusted < ALPHA
     summaries = [system.summary(metric) for system in systems]
-    note = loaded[0].record["data"]["note"]
-    return Comparison(metric, by, loaded[0].signature, note, summaries, comparisons, _verdict(systems, comparisons))
+    note = first.record["data"]["note"]
+    return Comparison(metric, by, first.signature, note, summaries, comparisons, _verdict(systems, comparisons))
 
 
-def _test(a: System, b: System, metric: str, rows: Sequence[Row], seed: int) -> dict[str, Any]:
+def _test(
+    a: System, b: System, metric: str, rows: Sequence[Row], seed: int, by: str | None, group: str | None
+) -> SystemTest:
+    """Before Holm's correction, which needs all the tests."""
     ids = [row.id for row in rows]
-    test = paired_test(a.scores(metric, ids), b.scores(metric, ids), [row.dialogue for row in rows], seed)
-    return {"a": a.name, "b": b.name, "metric": metric, **test}
+    test = paired_test(a.scores(metric, ids), b.scores(metric, ids), [row.dialogue for row in rows], seed, metric)
+    sliced = None if group is None else by
+    return {"a": a.name, "b": b.name, **test, "slice": sliced, "group": group, "p_adjusted": None, "significant": False}
 
 
-def _verdict(systems: list[System], comparisons: list[dict[str, Any]]) -> str:
+def _verdict(systems: list[System], comparisons: list[SystemTest]) -> str:
     if not comparisons:
         return f"These runs are {len(systems[0].runs)} seeds of one system. Add another system's runs to test it."
     sentences = [_sentence(entry) for entry in comparisons if entry["group"] is None]
@@ -84,7 +123,7 @@ def _verdict(systems: list[System], comparisons: list[dict[str, Any]]) -> str:
     return " ".join(sentences)
 
 
-def _sentence(entry: dict[str, Any]) -> str:
+def _sentence(entry: SystemTest) -> str:
     a, b, metric, difference = entry["a"], entry["b"], entry["metric"].upper(), entry["difference"]
     if entry["ties"] == entry["n"]:
         return f"{b} and {a} have the same {metric} on every question."
@@ -94,7 +133,7 @@ def _sentence(entry: dict[str, Any]) -> str:
     figures = f"{difference:+.1f} {metric}, 95% interval {low:+.1f} to {high:+.1f}"
     if entry["significant"]:
         return f"The data support that {b} is {'better' if difference > 0 else 'worse'} than {a} ({figures})."
-    corrected = " once Holm's correction is made" if entry["p_clustered"] < ALPHA else ""
+    corrected = " once Holm's correction is made" if (entry["p_clustered"] or 0) < ALPHA else ""
     return (
         f"The data do not show a difference between {b} and {a}{corrected} ({figures}); "
         f"this test set can reliably detect one of {entry['detectable']:.1f} or more."

@@ -1,72 +1,78 @@
 """Ask a model every question of a split."""
 
+import math
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from dqbench import processes
-from dqbench.adapters import Model, ModelRequest, load_model
+from dqbench.adapters import Model, ModelSpec
+from dqbench.adapters.lookup import load
+from dqbench.adapters.spec import ModelArguments, Purpose
 from dqbench.console import notice, progress, warn
 from dqbench.data import Dataset, load_dataset
 from dqbench.data.catalog import training_examples
 from dqbench.dialogue import Example, Prediction
-from dqbench.errors import choose
+from dqbench.errors import UserError, choose
 from dqbench.files import PathLike
 from dqbench.knowledge.choice import KnowledgeChoice, Request
-from dqbench.runs.store import Run, RunWriter, describe, writing
+from dqbench.runs.record import ModelRecord, describe
+from dqbench.runs.store import Run
+from dqbench.runs.writer import RunWriter, writing
 from dqbench.scoring import PROTOCOLS, Row, score_row
 
+ASKED_AGAIN = 12
+"""How many saved answers a model must repeat before any is reused."""
 # Questions per call of predict(). The first call is small, so that a fault or an estimate comes soon.
 # The largest is shared among the processes, since it is what a kill can lose.
 _FIRST_CALL, _LARGEST_CALL = 16, 256
 
 
 def evaluate(
-    model: Any,
+    model: Any = None,
     dataset: PathLike | Dataset = "friendsqa",
     split: str = "test",
     *,
-    options: Mapping[str, Any] | None = None,
     knowledge: Request = None,
-    checkpoint: PathLike | None = None,
-    train: bool = True,
-    device: str = "auto",
-    precision: str = "auto",
     protocol: str = "squad",
     limit: int | None = None,
     abstain: bool = False,
     data_dir: PathLike | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
+    **how: Unpack[ModelArguments],
 ) -> Run:
-    """Score `model` (a name, an adapter or a function) on a split, and save the run.
+    """Score `model` (a name, an adapter, a function or a `ModelSpec`) on a split, and save the run.
 
     The run goes to `out`, where an unfinished one of the same model and data resumes, or else to a new
-    folder under ./runs. A reference model with no checkpoint is trained first, unless `train` is false.
+    folder under ./runs. `how` are the fields of a `ModelSpec`, such as `options` and `checkpoint`.
+
+    >>> dqbench.evaluate(lambda query: query.dialogue.speakers[0], "demo", limit=10).n
+    10
     """
     protocol = choose("protocol", protocol, PROTOCOLS)
     whole = load_dataset(dataset, split, data_dir=data_dir, abstain=abstain)
     data = KnowledgeChoice.of(knowledge, whole, None, data_dir).given(whole).head(limit)
-    request = ModelRequest(options or {}, device, precision, checkpoint, train, data.name, data_dir, knowledge)
-    loaded = ready_model(model, request, whole)
-    return run_model(loaded, knowledge_for(loaded, request, whole).predicted(data), protocol, out, overwrite)
+    purpose = Purpose(data.name, data_dir, knowledge)
+    loaded = ready_model(ModelSpec.of(model, **how), purpose, whole)
+    return run_model(loaded, knowledge_for(loaded, purpose, whole).predicted(data), protocol, out, overwrite)
 
 
-def knowledge_for(model: Model, request: ModelRequest, data: Dataset) -> KnowledgeChoice:
+def knowledge_for(model: Model, purpose: Purpose, data: Dataset) -> KnowledgeChoice:
     """What was asked for or, failing that, predicted knowledge for a model that reads it."""
     default = "predicted" if model.reads_knowledge else None
-    return KnowledgeChoice.of(request.knowledge, data, default, request.data_dir)
+    return KnowledgeChoice.of(purpose.knowledge, data, default, purpose.data_dir)
 
 
-def ready_model(model: Any, request: ModelRequest, data: Dataset) -> Model:
+def ready_model(spec: ModelSpec, purpose: Purpose, data: Dataset) -> Model:
     """Load a model, and give it the training split if it wants one."""
     unanswerable = sum(not example.answers for example in data.examples)
     if unanswerable and not data.may_abstain:
         warn(f"{data.name} has {unanswerable:,} unanswerable questions, but models may not abstain. Pass --abstain.")
-    loaded = load_model(model, request)
-    loaded.prepare(lambda: training_examples(data, request.data_dir))
+    loaded = load(spec, purpose)
+    loaded.prepare(lambda: training_examples(data, purpose.data_dir))
     return loaded
 
 
@@ -80,9 +86,11 @@ def run_model(
     resume_with: Path | None = None,
 ) -> Run:
     """Ask what is neither saved in `out` nor `known`. If stopped, advise `--out resume_with`, or the run's folder."""
-    about = {"name": model.name, "options": dict(model.options), "details": model.details}
-    about |= {"label": model.label} if model.label else {}
-    with writing(out, describe(about | {"identity": model.identity}, data, protocol), data, overwrite) as writer:
+    record = describe(_model_record(model), data, protocol)
+    with writing(out, record, data, overwrite) as writer, model.active():
+        if model.may_be_asked_again:
+            earlier = writer.finished.rows if writer.finished and writer.finished.whole else writer.saved.values()
+            _require_same_answers(model, list(earlier), data, writer.folder)
         if writer.finished:
             notice(f"{writer.folder} already holds this run. Pass --overwrite to ask the model again.")
             return writer.finished
@@ -96,6 +104,32 @@ def run_model(
             _explain_stop(resume_with or writer.folder, len(writer.saved), len(data))
             raise
         return writer.finish({key: n - before.get(key, 0) for key, n in model.counts.items()})
+
+
+def _model_record(model: Model) -> ModelRecord:
+    record = ModelRecord(name=model.name, options=dict(model.options), details=model.details, identity=model.identity)
+    if model.source:
+        record["source"] = model.source
+    if model.label:
+        record["label"] = model.label
+    return record
+
+
+def _require_same_answers(model: Model, saved: Sequence[Row], data: Dataset, folder: Path) -> None:
+    """No digest sees a weights file that the adapter opens by itself, so ask some saved questions again."""
+    answered = [row for row in saved if not row.prediction.problem]
+    if not answered:
+        return
+    rows = answered[:: math.ceil(len(answered) / ASKED_AGAIN)]
+    examples = {example.id: example for example in data.examples}
+    for row, prediction in zip(rows, model.predict([examples[row.id].query for row in rows]), strict=True):
+        before, now = row.prediction, score_row(examples[row.id], prediction).prediction
+        if (now.text, now.utterance) != (before.text, before.utterance) and not now.problem:
+            raise UserError(
+                f"{folder} holds a run of another model: question {row.id!r} was answered {before.text!r:.60}, and "
+                f"now {now.text!r:.60}. Choose another --out, or pass --overwrite. If the model samples, give the "
+                "adapter `deterministic = False`."
+            )
 
 
 def _ask(model: Model, data: Dataset, protocol: str, writer: RunWriter) -> None:

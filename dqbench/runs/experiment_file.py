@@ -1,24 +1,62 @@
 """An experiment file, checked whole before any work starts. docs/experiments.md describes the keys."""
 
 import tomllib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from dqbench import attacks, plugins
-from dqbench.adapters.lookup import PRESETS, REFERENCE, check_name
-from dqbench.data.catalog import SPLITS, has_splits, split_named
-from dqbench.data.records import Record, read_text
+from dqbench import attacks, schema, secrecy
+from dqbench.adapters.lookup import check_options, find
+from dqbench.data.catalog import has_splits, split_named
+from dqbench.data.records import read_text
+from dqbench.data.traits import DEFAULT, NAMED
 from dqbench.errors import UserError, choose, unknown, whole_number
 from dqbench.files import PathLike, digest, slug
 from dqbench.knowledge.choice import KINDS
+from dqbench.models.catalog import REFERENCE
+from dqbench.plugins import Plugin
+from dqbench.runs import references
+from dqbench.schema import Amount
 from dqbench.scoring import PROTOCOLS
+from dqbench.training.architectures import is_architecture, load_architecture
+from dqbench.training.recipe import PRESETS, check_settings, make_recipe
 
-_SHARED_KEYS = ("datasets", "seeds", "preset", "settings", "presets", "knowledge")
-_KEYS = ("title", "quote", "models", "split", "protocol", "abstain", "attacks", *_SHARED_KEYS)
-_MODEL_KEYS = ("model", "label", "checkpoint", "train_on", "train_knowledge", *_SHARED_KEYS)
-_SETTINGS = "dqbench.models.training.settings"
+T = TypeVar("T")
+_LISTS = ("datasets", "seeds", "knowledge", "train_knowledge", "models", "attacks")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Shared:
+    """The keys that the file and each of its rows may have. The row's value wins."""
+
+    datasets: list[str] | None = None
+    seeds: list[Amount] | None = None
+    preset: str | None = None
+    knowledge: list[str] | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    presets: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _File(_Shared):
+    title: str | None = None
+    quote: str | None = None
+    split: str = "test"
+    protocol: str = "squad"
+    abstain: bool = False
+    models: list[Any] = field(default_factory=list)
+    attacks: list[Any] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Row(_Shared):
+    model: str
+    label: str | None = None
+    checkpoint: str | None = None
+    train_on: str | None = None
+    train_knowledge: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +77,9 @@ class Cell:
     def __str__(self) -> str:
         return f"{self.label} on {self.dataset}" + ("" if self.seed is None else f", seed {self.seed}")
 
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"settings": secrecy.without_secrets(self.settings)}
+
 
 @dataclass(frozen=True)
 class Overrides:
@@ -52,7 +93,7 @@ class Overrides:
 
 @dataclass(frozen=True)
 class Experiment:
-    """An attack is its name and its options."""
+    """The work that an experiment file lists: its cells, and for each the attacks, as a name and options."""
 
     title: str
     split: str
@@ -64,7 +105,7 @@ class Experiment:
 
     def folder_of(self, cell: Cell, limit: int | None) -> Path:
         """Named by all that defines the cell, so that an edited file neither reuses nor overwrites a run."""
-        key = digest([vars(cell), self.split, self.protocol, self.abstain, limit])[:6]
+        key = digest([cell.to_json(), self.split, self.protocol, self.abstain, limit])[:6]
         seed = "" if cell.seed is None else f"-seed{cell.seed}"
         return Path(slug(cell.dataset), f"{slug(cell.label.replace('/', ''))}{seed}-{key}")
 
@@ -72,133 +113,140 @@ class Experiment:
 def read_experiment(path: PathLike, overrides: Overrides) -> Experiment:
     path = Path(path).expanduser()
     try:
-        top = Record(tomllib.loads(read_text(path)), str(path))
+        content = tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         hint = " Write a path with / or in single quotes." if "scape" in str(error) or "hex" in str(error) else ""
         raise UserError(f"{path} is not valid TOML: {error}.{hint}") from None
-    _known_keys(top, _KEYS)
-    split = top.optional("split", str) or "test"
+    with _at(str(path)):
+        file = _table(_File, content)
+        protocol = choose("protocol", file.protocol, PROTOCOLS)
+        if not file.models:
+            raise UserError('there are no models. Add a [[models]] table, with model = "bert" say.')
     cells: dict[tuple[str, str, int | None], Cell] = {}
-    for row in _entries(top, "models", "model"):
-        for cell in _cells(top, row, overrides, path.parent, split):
-            # With --dataset, rows that the file keeps apart by data set fall together.
-            if cells.setdefault((cell.label, cell.dataset, cell.seed), cell) is not cell and not overrides.dataset:
-                raise row.error(f"{cell} is listed twice. Give each row a label of its own.")
-    if not cells:
-        raise top.error('there are no models. Add a [[models]] table, with model = "bert" say.')
+    for number, entry in enumerate(file.models, 1):
+        with _at(f"{path}, models entry {number}"):
+            row = _table(_Row, entry if isinstance(entry, dict) else {"model": entry})
+            for cell in _cells(file, row, overrides, path.parent):
+                # With --dataset, rows that the file keeps apart by data set fall together.
+                if cells.setdefault((cell.label, cell.dataset, cell.seed), cell) is not cell and not overrides.dataset:
+                    raise UserError(f"{cell} is listed twice. Give each row a label of its own.")
+    listed = []
+    for number, entry in enumerate(file.attacks, 1):
+        with _at(f"{path}, attacks entry {number}"):
+            listed.append(_attack(entry if isinstance(entry, dict) else {"name": entry}, path.parent))
     return Experiment(
-        top.optional("title", str) or path.stem,
-        split,
-        choose("protocol", top.optional("protocol", str) or "squad", PROTOCOLS),
-        bool(top.optional("abstain", bool)),
-        list(cells.values()),
-        [_attack(entry, path.parent) for entry in _entries(top, "attacks", "name")],
-        top.optional("quote", str),
+        file.title or path.stem, file.split, protocol, file.abstain, [*cells.values()], listed, file.quote
     )
 
 
-def _cells(top: Record, row: Record, overrides: Overrides, base: Path, split: str) -> list[Cell]:
-    _known_keys(row, _MODEL_KEYS)
-
-    def nearest(key: str) -> Record:
-        return row if row.has(key) else top
-
-    def knowledge(names: Sequence[str]) -> tuple[str, ...]:
-        return tuple(name.lower() if name.lower() in KINDS else _file(name, base, "knowledge", KINDS) for name in names)
-
-    name, checkpoint = row.get("model", str), row.optional("checkpoint", str)
-    reference = name.lower() in REFERENCE
-    trained = reference and not checkpoint
-    datasets, seeds = nearest("datasets").strings("datasets"), nearest("seeds").strings("seeds")
-    preset = overrides.preset or nearest("preset").optional("preset", str) or "quick"
-    train_on = row.optional("train_on", str)
-    label = row.optional("label", str)
-    layers = [_table(record, key) for record in (top, row) for key in ("settings", "presets")]
+@contextmanager
+def _at(place: str) -> Iterator[None]:
     try:
-        model = name.lower() if reference else _beside(name, base)
-        preset = choose("preset", preset, PRESETS)
-        if not trained and (
-            stray := [k for k in ("train_on", "train_knowledge", "seeds", "preset", "presets") if row.has(k)]
-        ):
-            raise UserError(f"{stray[0]!r} is for a reference model that is to be trained. Remove it.")
-        numbers = overrides.seeds or [whole_number("A seed", int(s) if s.isdecimal() else s, 0) for s in seeds] or [0]
-        known = knowledge(nearest("knowledge").strings("knowledge"))
-        cells = []
-        for dataset in [overrides.dataset] if overrides.dataset else datasets or ["friendsqa"]:
-            dataset = _dataset(dataset, Path() if overrides.dataset else base, split)
-            if not trained:
-                check_name(model, layers[2])
-                saved = checkpoint and _file(checkpoint, base, "checkpoint", ())
-                cells.append(Cell(label or _label(name, layers[2]), model, dataset, layers[2], known, saved))
-                continue
-            source = _dataset(train_on, base, "train") if train_on and not overrides.dataset else dataset
-            if source == dataset and not has_splits(dataset):
-                raise UserError(f"{dataset} is being scored, so it cannot be trained on. Set train_on.")
-            settings = _trained_settings(model, layers, preset, source, overrides.settings)
-            taught = knowledge(row.strings("train_knowledge")) or known
-            shown = label or _label(model, layers[2] | ({"train_on": train_on} if train_on else {}))
-            cells += [Cell(shown, model, dataset, settings, known, None, source, taught, preset, s) for s in numbers]
+        yield
     except UserError as error:
-        raise row.error(str(error)) from None
+        raise UserError(f"{place}: {error}") from None
+
+
+def _table(kind: type[T], content: Mapping[str, Any]) -> T:
+    """Keys are read in any letter case, one value may stand for a list of one, and a seed may be quoted."""
+    known = [field.name for field in fields(kind)]  # type: ignore[arg-type]
+    values = {choose("key", key, known): value for key, value in content.items()}
+    values |= {key: [values[key]] for key in _LISTS if not isinstance(values.get(key, []), list)}
+    if "seeds" in values:
+        values["seeds"] = [int(seed) if str(seed).isdecimal() else seed for seed in values["seeds"]]
+    return schema.checked(kind, values)
+
+
+def _cells(file: _File, row: _Row, overrides: Overrides, base: Path) -> list[Cell]:
+    listed = [overrides.dataset] if overrides.dataset else row.datasets or file.datasets or [DEFAULT]
+    datasets = [_dataset(name, Path() if overrides.dataset else base, file.split) for name in listed]
+    if references.is_reference(row.model):
+        return _reference_cells(row, datasets, file.split)
+    model = row.model.lower() if row.model.lower() in REFERENCE else _beside(row.model, base)
+    knowledge = _knowledge(file.knowledge if row.knowledge is None else row.knowledge, base)
+    plugin, arguments = find(model)
+    if row.checkpoint or not is_architecture(plugin.target):
+        _refuse_keys(row, "train_on", "train_knowledge", "seeds", "preset", "presets")
+        check_options(plugin, arguments, row.settings)
+        checkpoint = row.checkpoint
+        if checkpoint and not checkpoint.startswith("hf:"):
+            checkpoint = _file(checkpoint, base, "checkpoint", ())
+        label = row.label or _label(row.model, row.settings)
+        return [Cell(label, model, dataset, row.settings, knowledge, checkpoint) for dataset in datasets]
+    architecture = load_architecture(plugin)
+    preset = choose("preset", overrides.preset or row.preset or file.preset or "quick", PRESETS)
+    label = row.label or _label(architecture.name, row.settings | ({"train_on": row.train_on} if row.train_on else {}))
+    cells = []
+    for dataset in datasets:
+        source = _dataset(row.train_on, base, "train") if row.train_on and not overrides.dataset else dataset
+        if source == dataset and not has_splits(dataset):
+            raise UserError(f"{dataset} is being scored, so it cannot be trained on. Set train_on.")
+        settings = _trained_settings(architecture, [file, row], preset, source, overrides.settings)
+        taught = _knowledge(row.train_knowledge, base) or knowledge
+        cells += [
+            Cell(label, model, dataset, settings, knowledge, None, source, taught, preset, seed)
+            for seed in overrides.seeds or row.seeds or file.seeds or [0]
+        ]
     return cells
 
 
+def _reference_cells(row: _Row, datasets: list[str], split: str) -> list[Cell]:
+    """A `ref:` row is already measured, on its own data set and with its own seeds."""
+    _refuse_keys(row, *(field.name for field in fields(_Row) if field.name not in ("model", "datasets")))
+    name = choose("reference run", row.model, references.names())
+    reference = references.read_reference(name)
+    if reference["dataset"] not in datasets or reference["split"] != split_named(reference["dataset"], split):
+        raise UserError(
+            f"{name} was measured on {reference['dataset']} {reference['split']}, which is not scored here."
+        )
+    return [
+        Cell(name, f"{name}@{seed}", reference["dataset"], {}, (), seed=seed) for seed in references.seeds(reference)
+    ]
+
+
+def _refuse_keys(row: _Row, *keys: str) -> None:
+    for key in keys:
+        if getattr(row, key):
+            raise UserError(f"{key!r} does not apply to {row.model}, which is not trained here. Remove it.")
+
+
 def _trained_settings(
-    model: str, layers: list[dict[str, Any]], preset: str, dataset: str, last: Mapping[str, Any]
+    architecture: Plugin, layers: Sequence[_Shared], preset: str, dataset: str, last: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """`layers` are the file's settings and presets, then the row's. Those of other presets are checked too."""
-    architecture = plugins.imported(REFERENCE[model])
+    """A later layer's settings win. Those for other presets are checked too."""
+    tables = [*PRESETS, *(f"{name}:{data}" for name in PRESETS for data in NAMED)]
     settings: dict[str, Any] = {}
-    for plain, presets in (layers[:2], layers[2:]):
-        for key, values in presets.items():
-            name, _, only = key.partition(":")
-            if name not in PRESETS or (only and only not in SPLITS) or not isinstance(values, dict):
-                choices = [*PRESETS, *(f"{name}:{data}" for name in PRESETS for data in ("friendsqa", "molweni"))]
-                raise unknown("table of presets", key, choices)
-            plugins.imported(f"{_SETTINGS}:check_settings")(model, architecture, values)
-        settings |= plain | presets.get(preset, {}) | presets.get(f"{preset}:{dataset}", {})
+    for layer in layers:
+        for key, values in layer.presets.items():
+            if key not in tables:
+                raise unknown("table of presets", key, tables)
+            check_settings(architecture, values)
+        settings |= layer.settings | layer.presets.get(preset, {}) | layer.presets.get(f"{preset}:{dataset}", {})
     settings |= last
-    plugins.imported(f"{_SETTINGS}:make_recipe")(model, architecture, preset, dataset, 0, settings)
+    make_recipe(architecture, preset, dataset, 0, settings)
     return settings
 
 
-def _attack(entry: Record, base: Path) -> tuple[str, dict[str, Any]]:
-    name = _beside(entry.get("name", str), base)
-    options = {key.lower(): value for key, value in entry.fields.items() if key.lower() != "name"}
-    try:
-        for key, least in (("seed", 0), ("worst_of", 1)):
-            whole_number(key, options.get(key, least), least)
-        attacks.load_attack(name, {key: value for key, value in options.items() if key not in ("seed", "worst_of")})
-    except UserError as error:
-        raise entry.error(str(error)) from None
+def _attack(entry: Mapping[str, Any], base: Path) -> tuple[str, dict[str, Any]]:
+    options = {key.lower(): value for key, value in entry.items()}
+    name = _beside(schema.checked(str, options.pop("name", None), "name"), base)
+    for key, least in (("seed", 0), ("worst_of", 1)):
+        whole_number(key, options.get(key, least), least)
+    attacks.load_attack(name, {key: value for key, value in options.items() if key not in ("seed", "worst_of")})
     return name, options
 
 
-def _entries(top: Record, key: str, name_key: str) -> list[Record]:
-    """A list of tables, in which a bare name may stand for a table."""
-    value = top.raw(key)
-    items = value if isinstance(value, list) else [] if value is None else [value]
-    tables = [item if isinstance(item, dict) else {name_key: item} for item in items]
-    return [Record(table, f"{top.place}, {key} entry {number}") for number, table in enumerate(tables, 1)]
-
-
-def _table(record: Record, key: str) -> dict[str, Any]:
-    if not isinstance(table := record.raw(key) or {}, dict):
-        raise record.error(f"{key!r} must be a table, as in {key} = {{ key = value }}.")
-    return table
-
-
-def _known_keys(record: Record, keys: Sequence[str]) -> None:
-    for key in record.fields:
-        if key.lower() not in keys:
-            raise record.error(str(unknown("key", key, keys)))
+def _knowledge(names: Sequence[str] | None, base: Path) -> tuple[str, ...]:
+    return tuple(
+        name.lower() if name.lower() in KINDS else _file(name, base, "knowledge", KINDS) for name in names or ()
+    )
 
 
 def _dataset(name: str, base: Path, split: str) -> str:
-    if name.lower() in SPLITS:
+    if name.lower() in NAMED:
         split_named(name.lower(), split)
         return name.lower()
-    return name if has_splits(name) else _file(name, base, "data set", SPLITS)
+    return name if has_splits(name) else _file(name, base, "data set", NAMED)
 
 
 def _file(name: str, base: Path, kind: str, choices: Any) -> str:
@@ -215,4 +263,4 @@ def _beside(name: str, base: Path) -> str:
 
 
 def _label(model: str, settings: Mapping[str, Any]) -> str:
-    return " ".join([model, *(f"{key}={value}" for key, value in settings.items())])
+    return " ".join([model, *(f"{key}={value}" for key, value in secrecy.without_secrets(settings).items())])

@@ -8,22 +8,26 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from dqbench import plugins
-from dqbench.adapters import ModelRequest, load_model
+from dqbench import secrecy
+from dqbench.adapters.lookup import load
+from dqbench.adapters.spec import ModelSpec, Purpose
 from dqbench.console import notice
+from dqbench.data.traits import traits_of
 from dqbench.errors import AdapterError, UserError
 from dqbench.files import PathLike, digest, slug
+from dqbench.runs.attack import ATTACK_SUMMARY, attack
+from dqbench.runs.comparison import Comparison
 from dqbench.runs.evaluation import evaluate
 from dqbench.runs.experiment_file import Cell, Experiment
-from dqbench.runs.robustness import ATTACK_SUMMARY, attack
-from dqbench.runs.store import Run, load_run
+from dqbench.runs.references import is_reference, load_run
+from dqbench.runs.store import DATA, PREDICTIONS, SUMMARY, Displayed, Run
 
 DONE, FAILED, TO_DO = "done", "failed", "to do"
 
 
 @dataclass
 class Outcome:
-    """`folders` are the cell's finished run and attacks, which a failure later in the cell does not undo."""
+    """How one cell ended. `folders` are its finished run and attacks, which a later failure does not undo."""
 
     cell: Cell
     status: str = TO_DO
@@ -33,11 +37,40 @@ class Outcome:
 
     def to_json(self) -> dict[str, Any]:
         scores = {"metrics": self.run.metrics, "run": str(self.run.path)} if self.run else {}
-        return vars(self.cell) | {"status": self.status, "error": self.error} | scores
+        return self.cell.to_json() | {"status": self.status, "error": self.error} | scores
+
+
+@dataclass(frozen=True, repr=False)
+class ExperimentResult(Displayed):
+    """An experiment's outcomes and reports. `comparisons` are by test set: each model against the first.
+
+    >>> dqbench.run_experiment("experiment.toml").comparisons["FriendsQA test"].verdict  # doctest: +SKIP
+    """
+
+    experiment: Experiment
+    folder: Path
+    outcomes: list[Outcome]
+    comparisons: dict[str, Comparison]
+    reports: list[Path]
+
+    @property
+    def failed(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.status == FAILED]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "title": self.experiment.title,
+            "run": str(self.folder),
+            "cells": [outcome.to_json() for outcome in self.outcomes],
+            "comparisons": {title: comparison.to_json() for title, comparison in self.comparisons.items()},
+            "reports": [str(path) for path in self.reports],
+        }
 
 
 @dataclass(frozen=True)
 class Worker:
+    """Does an experiment's cells, with the command line's settings."""
+
     experiment: Experiment
     folder: Path
     limit: int | None
@@ -49,6 +82,8 @@ class Worker:
 
     def look(self, cell: Cell) -> Outcome:
         """What is on disk for a cell."""
+        if is_reference(cell.model):
+            return Outcome(cell, DONE)
         folder = self._folder(cell)
         try:
             run = load_run(folder / "clean")
@@ -65,37 +100,28 @@ class Worker:
         except Exception as error:  # One cell's failure, whatever it is, must not cost the night's other work.
             if not isinstance(error, UserError):
                 notice("".join(traceback.format_exception(error.__cause__ if type(error) is AdapterError else error)))
-            outcome.status, outcome.error = FAILED, str(error) or type(error).__name__
+            outcome.status, outcome.error = FAILED, secrecy.masked(str(error)) or type(error).__name__
             notice(f"Failed: {cell}: {outcome.error}", "red")
         gc.collect()  # A model in a reference cycle would keep its GPU memory.
         return outcome
 
     def _steps(self, cell: Cell, outcome: Outcome) -> None:
+        if is_reference(cell.model):  # It has answers to the clean questions alone.
+            outcome.run = load_run(cell.model, data_dir=self.data_dir)
+            outcome.folders.append(outcome.run.path)
+            return
         experiment, folder = self.experiment, self._folder(cell)
-        place: dict[str, Any] = {"device": self.device, "precision": self.precision, "data_dir": self.data_dir}
-        options, checkpoint = cell.settings, cell.checkpoint
+        spec = ModelSpec(cell.model, cell.settings, cell.checkpoint, device=self.device, precision=self.precision)
         if cell.train_on:
-            checkpoint = plugins.imported("dqbench:train")(
-                cell.model,
-                cell.train_on,
-                preset=cell.preset,
-                seed=cell.seed,
-                options=options,
-                knowledge=cell.train_knowledge,
-                abstain=experiment.abstain and cell.train_on != "friendsqa",
-                confirm=self.confirm,
-                **place,
-            ).path
-            options = {}
-        model = load_model(cell.model, ModelRequest(options, checkpoint=checkpoint, **place))
-        model = replace(model, label=cell.label)
+            spec = replace(spec, options={}, checkpoint=self._train(cell, cell.train_on))
+        model = replace(load(spec, Purpose(cell.dataset, self.data_dir)), label=cell.label)
         shared: dict[str, Any] = {
             "dataset": cell.dataset,
             "split": experiment.split,
             "knowledge": cell.knowledge,
             "protocol": experiment.protocol,
             "limit": self.limit,
-            "abstain": experiment.abstain and cell.dataset != "friendsqa",
+            "abstain": self._abstain(cell.dataset),
             "data_dir": self.data_dir,
             "overwrite": self.overwrite,
         }
@@ -109,17 +135,40 @@ class Worker:
             attack(name, model, attack_options=rest, out=out, **own, **shared)
             outcome.folders.append(out)
 
+    def _train(self, cell: Cell, dataset: str) -> Path:
+        from dqbench.training.job import train
+
+        return train(
+            cell.model,
+            dataset,
+            preset=cell.preset or "quick",
+            seed=cell.seed or 0,
+            options=cell.settings,
+            knowledge=cell.train_knowledge,
+            abstain=self._abstain(dataset),
+            device=self.device,
+            precision=self.precision,
+            data_dir=self.data_dir,
+            confirm=self.confirm,
+        ).path
+
+    def _abstain(self, dataset: str) -> bool:
+        """The file's `abstain` is for the data sets that do not declare it themselves."""
+        return self.experiment.abstain and traits_of(dataset).may_abstain is None
+
     def _folder(self, cell: Cell) -> Path:
         return self.folder / self.experiment.folder_of(cell, self.limit)
 
 
 def _attack_folder(name: str, options: dict[str, Any]) -> str:
-    return f"{slug(name)}-{digest([name, options])[:6]}"
+    return f"{slug(name)}-{digest([name, secrecy.without_secrets(options)])[:6]}"
 
 
 def _copy_once(run: Path, target: Path) -> None:
     """Give an attack the clean run, so that its questions are not asked again."""
     if not target.exists():
         scratch = target.with_name(".copying")
-        shutil.copytree(run, scratch, dirs_exist_ok=True)
+        scratch.mkdir(parents=True, exist_ok=True)
+        for name in (SUMMARY, PREDICTIONS, DATA):
+            shutil.copyfile(run / name, scratch / name)
         scratch.rename(target)

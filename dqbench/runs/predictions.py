@@ -1,15 +1,18 @@
 """Score answers that were made elsewhere."""
 
 from collections.abc import Mapping
-from dataclasses import astuple
 from pathlib import Path
 
+from dqbench.adapters.contract import checked_prediction
+from dqbench.console import warn
 from dqbench.data import Dataset, load_dataset
 from dqbench.data.predictions import read_predictions
 from dqbench.dialogue import Prediction
-from dqbench.errors import UserError, choose
+from dqbench.errors import UserError, choose, whole_number
 from dqbench.files import PathLike, digest
-from dqbench.runs.store import Run, describe, writing
+from dqbench.runs.record import ModelRecord, describe
+from dqbench.runs.store import Run
+from dqbench.runs.writer import writing
 from dqbench.scoring import PROTOCOLS, score_row
 
 _MISSING = Prediction("", problem="missing")
@@ -33,38 +36,42 @@ def score(
     """Score a predictions file, or a mapping from question id to answer, and save the run.
 
     Runs with one `name` and different `seed`s compare as one system.
+
+    >>> data = dqbench.load_dataset("demo")
+    >>> gold = {example.id: example.answers[0].text if example.answers else "" for example in data.examples}
+    >>> dqbench.score(gold, data, name="oracle").metrics["f1"]
+    100.0
     """
+    if seed is not None:
+        whole_number("The seed", seed, 0)
+        if not name:
+            warn("Runs count as seeds of one system only under one --name. Give each the same.")
     protocol = choose("protocol", protocol, PROTOCOLS)
     whole = load_dataset(dataset, split, data_dir=data_dir, abstain=abstain)
     data = whole.head(limit)
     if isinstance(predictions, Mapping):
-        source, answers = "predictions", {str(key): _prediction(key, p) for key, p in predictions.items()}
+        source, inputs, given = "predictions", [], {str(key): answer for key, answer in predictions.items()}
+        if len(given) < len(predictions):
+            raise UserError("An id is repeated in the predictions, as text and as a number. Keep one of each.")
     else:
-        source, answers = str(predictions), read_predictions(Path(predictions).expanduser())
+        source, inputs = str(predictions), [Path(predictions).expanduser()]
+        given = dict(read_predictions(inputs[0]))
+    answers = {key: checked_prediction(answer, f"{source}, question {key!r}") for key, answer in given.items()}
     _check_ids(source, answers, whole, data, allow_missing)
     try:
         rows = [score_row(example, answers.get(example.id, _MISSING), protocol) for example in data.examples]
     except UserError as error:
         raise UserError(f"{source}: {error}") from None
-    model = {
-        "name": name or Path(source).stem,
-        "options": {} if seed is None else {"seed": seed},
-        "details": {},
-        "identity": digest([name, seed, [astuple(row.prediction) for row in rows]]),
-    }
-    with writing(out, describe(model, data, protocol), data, overwrite) as writer:
+    identity = digest([name, seed, [row.to_json() for row in rows]])
+    options = {} if seed is None else {"seed": seed}
+    model = ModelRecord(name=name or Path(source).stem, options=options, details={}, identity=identity)
+    if not name:  # Many systems call their file predictions.json.
+        model["source"] = identity
+    with writing(out, describe(model, data, protocol), data, overwrite, inputs) as writer:
         if writer.finished:
             return writer.finished
         writer.saved = {row.id: row for row in rows}
         return writer.finish()
-
-
-def _prediction(key: str, answer: object) -> Prediction:
-    if isinstance(answer, str):
-        return Prediction(answer)
-    if not isinstance(answer, Prediction):
-        raise UserError(f'The prediction for {key!r} is {answer!r:.60}. Give a str ("" for none) or a Prediction.')
-    return answer
 
 
 def _check_ids(

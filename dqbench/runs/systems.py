@@ -1,24 +1,35 @@
 """Which runs may be compared, and which are one system under several seeds."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from typing_extensions import TypedDict
 
+from dqbench.console import warn
 from dqbench.errors import UserError
 from dqbench.runs.store import Run
 from dqbench.scoring.statistics import Floats
 
-_ATTACK_SEED = re.compile(r",?seed=(\d+)")
-_DISTRACTOR_DEFAULTS = re.compile(r"style=|,(?:types=who\+what|position=random|count=1)(?=[,)])")
 # What an adapter reports that may vary between the seeds of one system.
 _INCIDENTAL = ("seed", "hardware", "precision_speeds", "trained_on", "training")
 
 
+class SystemSummary(TypedDict):
+    """A system's mean in one metric, and its standard deviation over seeds."""
+
+    name: str
+    seeds: int
+    mean: float
+    sd: float | None
+    runs: list[str]
+
+
 @dataclass
 class System:
+    """One model, under one or more seeds."""
+
     name: str
     runs: list[Run]
 
@@ -27,7 +38,7 @@ class System:
         by_id = [{row.id: row.scores[metric] for row in run.rows} for run in self.runs]
         return np.array([[scores[key] for key in ids] for scores in by_id])
 
-    def summary(self, metric: str) -> dict[str, Any]:
+    def summary(self, metric: str) -> SystemSummary:
         values = [run.metrics[metric] for run in self.runs]
         return {
             "name": self.name,
@@ -39,16 +50,17 @@ class System:
 
 
 def group_systems(runs: Sequence[Run]) -> list[System]:
-    """A run joins the first system that it differs from in nothing but its seed."""
+    """A run joins the first system that it differs from in nothing but its seed. A run given twice counts once."""
     systems: list[System] = []
     for run in runs:
-        for system in systems:
-            if _recipe(system.runs[0]) == _recipe(run) and _seeds(run) not in map(_seeds, system.runs):
-                system.runs.append(run)
-                break
+        kin = [system for system in systems if _recipe(system.runs[0]) == _recipe(run)]
+        if twin := next((other for system in kin for other in system.runs if _same_answers(run, other)), None):
+            if _seeds(twin) != _seeds(run):
+                warn(f"{run.path} has the very answers of {twin.path}, so it does not count as another seed.")
+        elif system := next((system for system in kin if _is_new_seed(run, system)), None):
+            system.runs.append(run)
         else:
-            attack = run.record["data"]["attack"]
-            systems.append(System(f"{run.name} under {unseeded(attack)}" if attack else run.name, [run]))
+            systems.append(System(f"{run.name} under {run.attack['title']}" if run.attack else run.name, [run]))
     names = [system.name for system in systems]
     for number, system in enumerate(systems, 1):
         if names.count(system.name) > 1:
@@ -56,10 +68,14 @@ def group_systems(runs: Sequence[Run]) -> list[System]:
     return systems
 
 
-def unseeded(attack: str) -> str:
-    """An attack's label without its seed, or the distractor's defaults."""
-    short = _ATTACK_SEED.sub("", attack).removesuffix("()")
-    return _DISTRACTOR_DEFAULTS.sub("", short) if "distractor(" in short else short
+def is_same_run(a: Run, b: Run) -> bool:
+    """True for two copies of one run, such as a plain one and an attack's clean one."""
+    return a is b or (_recipe(a) == _recipe(b) and _same_answers(a, b))
+
+
+def attack_key(run: Run) -> tuple[str, str | None] | None:
+    """Equal for runs under one attack, whatever its seed."""
+    return (run.attack["title"], run.attack["source"]) if run.attack else None
 
 
 def require_comparable(runs: Sequence[Run]) -> None:
@@ -70,11 +86,14 @@ def require_comparable(runs: Sequence[Run]) -> None:
 
 
 def _difference(a: Run, b: Run) -> str | None:
-    for key, words in (("protocol", "protocols"), ("metric_version", "metric versions")):
-        if a.record[key] != b.record[key]:
+    pairs: dict[str, list[Any]] = {
+        "protocols": [run.record["protocol"] for run in (a, b)],
+        "metric versions": [a.metric_version, b.metric_version],
+    }
+    for what, (first, second) in pairs.items():
+        if first != second:
             return (
-                f"their {words} differ ({a.record[key]} and {b.record[key]}). "
-                "Score the predictions.jsonl of one again, with dqbench score."
+                f"their {what} differ ({first} and {second}). Score the predictions of one again, with dqbench score."
             )
     if a.record["data"]["fingerprint"] == b.record["data"]["fingerprint"]:
         return None
@@ -94,22 +113,32 @@ def _difference(a: Run, b: Run) -> str | None:
 
 
 def _recipe(run: Run) -> Any:
-    model, data = run.record["model"], run.record["data"]
+    model = run.record["model"]
+    training = model["details"].get("training", {})
     return (
         model["name"],
         model.get("label"),
+        model.get("source"),
         {key: value for key, value in model["options"].items() if key != "seed"},
         {key: value for key, value in model["details"].items() if key not in _INCIDENTAL},
-        model["details"].get("training", {}).get("dataset"),
-        data["content_fingerprint"] if data["attack"] == "exported" else unseeded(data["attack"] or ""),
-        model["details"].get("training", {}).get("knowledge"),
-        data.get("knowledge"),
-        _seeds(run)[0] is None,
+        [training.get(key) for key in ("dataset", "knowledge", "settings", "options")],
+        attack_key(run),
+        run.record["data"]["knowledge"],
+        run.seed is None,
     )
 
 
-def _seeds(run: Run) -> tuple[Any, list[str]]:
+def _seeds(run: Run) -> tuple[Any, int | None]:
     """The model's seed, and the attack's."""
-    model = run.record["model"]
-    seed = model["options"].get("seed", model["details"].get("seed"))
-    return seed, _ATTACK_SEED.findall(run.record["data"]["attack"] or "")
+    return run.seed, run.attack["seed"] if run.attack else None
+
+
+def _is_new_seed(run: Run, system: System) -> bool:
+    return all(_seeds(run) != _seeds(other) for other in system.runs)
+
+
+def _same_answers(a: Run, b: Run) -> bool:
+    questions = [(run.record["data"]["content_fingerprint"], run.record["protocol"]) for run in (a, b)]
+    if questions[0] != questions[1] or a.slices != b.slices:
+        return False
+    return not (a.whole and b.whole) or [row.prediction for row in a.rows] == [row.prediction for row in b.rows]

@@ -7,10 +7,11 @@ from dqbench.adapters import Model, load_model
 from dqbench.console import notice
 from dqbench.errors import UserError
 from dqbench.files import PathLike, slug
+from dqbench.runs.attack import AttackResult, attack
 from dqbench.runs.comparison import Comparison, compare
 from dqbench.runs.evaluation import evaluate
-from dqbench.runs.robustness import AttackResult, attack
-from dqbench.runs.store import Run, new_folder
+from dqbench.runs.store import Run
+from dqbench.runs.writer import new_folder
 
 READER = "distilbert/distilbert-base-cased-distilled-squad"
 _HUB_SECONDS = 4

@@ -1,20 +1,21 @@
-"""Everything that is reported of one paired difference."""
+"""One paired difference, with its tests."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from dqbench.scoring import statistics
+from dqbench.scoring.results import PairedTest
 from dqbench.scoring.statistics import Floats
 
 _TIE = 1e-9
 
 
-def paired_test(a: Floats, b: Floats, dialogues: Sequence[str], seed: int = 0) -> dict[str, Any]:
+def paired_test(a: Floats, b: Floats, dialogues: Sequence[str], seed: int = 0, metric: str = "f1") -> PairedTest:
     """`b` minus `a`, each [seeds, questions]. `dialogues` names each question's cluster."""
     clusters = statistics.cluster_indexes(dialogues)
     differences = b.mean(0) - a.mean(0)
     plain, robust = statistics.plain(differences), statistics.difference(a, b, clusters)
-    return {
+    test: PairedTest = {
+        "metric": metric,
         "n": len(differences),
         "dialogues": int(clusters.max()) + 1,
         "difference": float(differences.mean()),
@@ -27,5 +28,7 @@ def paired_test(a: Floats, b: Floats, dialogues: Sequence[str], seed: int = 0) -
         "wins": int((differences > _TIE).sum()),
         "ties": int((abs(differences) <= _TIE).sum()),
         "losses": int((differences < -_TIE).sum()),
-        **({} if robust else {"reason": statistics.TOO_FEW}),
     }
+    if not robust:
+        test["reason"] = statistics.TOO_FEW
+    return test

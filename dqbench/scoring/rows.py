@@ -51,3 +51,8 @@ def score_row(example: Example, prediction: Prediction, protocol: str = "squad")
     located, flags = locate(prediction, example.dialogue)
     scores = score_answer(located, example.answers, protocol)
     return Row(example.id, located, scores, example.cluster, groups_of(example), flags, example.paraphrase_of)
+
+
+def is_scored_right(row: Row, example: Example, protocol: str) -> bool:
+    """Does a stored row have the scores of its own prediction, and the dialogue of its question?"""
+    return row.dialogue == example.cluster and row.scores == score_answer(row.prediction, example.answers, protocol)

@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from dqbench.scoring import slices
 from dqbench.scoring.metrics import METRICS
+from dqbench.scoring.results import Consistency, Group, Results, Uncertainty
 from dqbench.scoring.rows import Row
 from dqbench.scoring.statistics import TOO_FEW, Clusters, Floats, cluster_indexes, clustered
 from dqbench.text import normalize
@@ -31,46 +32,46 @@ def _positions(rows: Sequence[Row]) -> dict[str, dict[str, list[int]]]:
     return {name: {g: groups[g] for g in slices.ordered(name, groups)} for name, groups in found.items()}
 
 
-def summarize(rows: Sequence[Row]) -> dict[str, Any]:
+def summarize(rows: Sequence[Row]) -> Results:
     abstained = sum(not row.prediction.text.strip() and not row.prediction.problem for row in rows)
     scores = {metric: np.array([row.scores[metric] for row in rows]) for metric in METRICS}
     clusters = cluster_indexes([row.dialogue for row in rows])
 
-    def of_group(positions: list[int]) -> dict[str, Any]:
+    def of_group(positions: list[int]) -> Group:
         at = np.array(positions)
         own = {metric: values[at] for metric, values in scores.items()}
         renumbered = np.unique(clusters[at], return_inverse=True)[1]
-        return {"n": len(at), **{m: fmean(v.tolist()) for m, v in own.items()}, **_uncertainty(own, renumbered)}
+        averages = {metric: fmean(values.tolist()) for metric, values in own.items()}
+        return cast(Group, {"n": len(at), **averages, **_uncertainty(own, renumbered)})
 
-    return {
+    results: Results = {
         "n": len(rows),
         "metrics": means(rows),
-        **_uncertainty(scores, clusters),
+        **_uncertainty(scores, clusters),  # type: ignore[typeddict-item]  # It has none of the optional keys.
         "slices": {name: {g: of_group(at) for g, at in groups.items()} for name, groups in _positions(rows).items()},
         "consistency": _consistency(rows),
         "answers": {"abstained": abstained, **Counter(flag for row in rows for flag in row.flags)},
         "problems": dict(Counter(row.prediction.problem for row in rows if row.prediction.problem)),
-        **_tokens(rows),
     }
-
-
-def _tokens(rows: Sequence[Row]) -> dict[str, dict[str, int]]:
     prompt = sum(row.prediction.prompt_tokens or 0 for row in rows)
     reply = sum(row.prediction.reply_tokens or 0 for row in rows)
-    return {"tokens": {"prompt": prompt, "reply": reply}} if prompt or reply else {}
+    if prompt or reply:
+        results["tokens"] = {"prompt": prompt, "reply": reply}
+    return results
 
 
-def _uncertainty(scores: dict[str, Floats], clusters: Clusters) -> dict[str, Any]:
+def _uncertainty(scores: dict[str, Floats], clusters: Clusters) -> Uncertainty:
     intervals: dict[str, list[float] | None] = dict.fromkeys(METRICS)
     for metric in METRICS:
         if estimate := clustered(scores[metric], clusters):
             intervals[metric] = [min(100.0, max(0.0, bound)) for bound in estimate.interval]
-    reason = {} if intervals["f1"] else {"reason": TOO_FEW}
-    return {"dialogues": int(clusters.max()) + 1, "intervals": intervals, **reason}
+    uncertainty = Uncertainty(dialogues=int(clusters.max()) + 1, intervals=intervals)
+    if not intervals["f1"]:
+        uncertainty["reason"] = TOO_FEW
+    return uncertainty
 
 
-def _consistency(rows: Sequence[Row]) -> dict[str, float] | None:
-    """How alike a question and its paraphrase are answered, in percent of the pairs."""
+def _consistency(rows: Sequence[Row]) -> Consistency | None:
     by_id = {row.id: row for row in rows}
     pairs = [(by_id[row.paraphrase_of], row) for row in rows if row.paraphrase_of in by_id]
     if not pairs:
@@ -81,5 +82,7 @@ def _consistency(rows: Sequence[Row]) -> dict[str, float] | None:
         for a, b in pairs
         if not (a.prediction.problem or b.prediction.problem)
     )
-    shares = {"same_answer": same, "both_exact": exact[2], "one_exact": exact[1]}
-    return {"pairs": len(pairs)} | {key: 100 * count / len(pairs) for key, count in shares.items()}
+    share = 100 / len(pairs)
+    return Consistency(
+        pairs=len(pairs), same_answer=share * same, both_exact=share * exact[2], one_exact=share * exact[1]
+    )

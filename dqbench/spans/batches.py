@@ -72,6 +72,7 @@ def collate(windows: Sequence[Window], featuriser: Featuriser) -> Batch:
         part, turn = tokens.part[source], tokens.utterance[source]
         input_ids[row, : len(window)] = [*window.before, *tokens.ids[source].tolist(), *window.after]
         types[row, window.second : len(window)] = featuriser.second_type
+        types[row, len(window) - 1] = featuriser.last_type
         real[row, : len(window)] = True
         question[row, window.question] = True
         name[row, target] = part >= 0

@@ -11,7 +11,7 @@ from torch import nn
 from dqbench.errors import UserError
 from dqbench.files import cache_dir, digest, write_json
 from dqbench.spans.attention import attend
-from dqbench.spans.packing import pack
+from dqbench.spans.fast_products import pack
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 _WINDOWS, _TOKENS, _WIDTH, _HEADS = 4, 384, 768, 12

@@ -64,3 +64,8 @@ def window_length(config: Any, tokenizer: Any, wanted: int | None, usual: int = 
     if wanted is not None and not (isinstance(wanted, int) and MIN_WINDOW <= wanted <= limit):
         raise UserError(f"window must be from {MIN_WINDOW} to {limit} tokens for this model, not {wanted}.")
     return wanted or min(limit, usual)
+
+
+def takes_segments(config: Any) -> bool:
+    """Does the model tell a pair's two texts apart by their segment ids? XLNet does so without a table of them."""
+    return bool(getattr(config, "type_vocab_size", 0) > 1 or config.model_type in ("xlnet", "funnel"))

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import torch
 
 from dqbench.errors import UserError, choose
-from dqbench.spans.packing import pack
+from dqbench.spans.fast_products import pack
 from dqbench.spans.precision import remembered_speeds
 
 M = TypeVar("M", bound=torch.nn.Module)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,6 +66,18 @@ class Question:
     may_abstain: bool = False
 
 
+class _Token(NamedTuple):
+    """One entry of each array of `Tokens`."""
+
+    id: int
+    utterance: int
+    part: int = GLUE
+    start_char: int = 0
+    end_char: int = 0
+    starts_word: bool = False
+    ends_word: bool = False
+
+
 def encode(tokenizer: Any, texts: Sequence[str]) -> Any:
     """Tokenise without cutting, and read a user's "[SEP]" as text."""
     # Half a surrogate pair cannot be tokenised. Its replacement has the same length.
@@ -82,23 +94,23 @@ def tokenize(tokenizer: Any, dialogue: Dialogue, separator: int | None = None, m
     lines = [f"{', '.join(u.speakers)}{colon} {u.text}" if u.speakers else u.text for u in dialogue.utterances]
     lines[1:] = [f" {line}" for line in lines[1:]]
     encoded = encode(tokenizer, lines)
-    rows: list[tuple[int, ...]] = []
+    rows: list[_Token] = []
     bounds = [0]
     for index, utterance in enumerate(dialogue.utterances):
         parts = _parts(utterance, min(index, 1), len(lines[index]))
         tokens = zip(encoded.input_ids[index], encoded.offset_mapping[index], strict=True)
-        own = [(token, *_position(parts, start, end), index) for token, (start, end) in tokens]
+        own = [_placed(token, index, parts, start, end) for token, (start, end) in tokens]
         if markers and utterance.speakers:
-            label = max((position + 1 for position, row in enumerate(own) if row[1] >= 0), default=0)
-            opening, closing = (
-                (token, part, 0, 0, 0, 0, index) for token, part in zip(markers, (OPEN, CLOSE), strict=True)
-            )
+            label = max((position + 1 for position, row in enumerate(own) if row.part >= 0), default=0)
+            opening, closing = _Token(markers[0], index, OPEN), _Token(markers[1], index, CLOSE)
             own = [opening, *own[:label], closing, *own[label:]]
         rows += own
         if separator is not None:
-            rows.append((separator, GLUE, 0, 0, 0, 0, index))
+            rows.append(_Token(separator, index))
         bounds.append(len(rows))
-    return Tokens(dialogue, np.array(bounds), *np.array(rows, dtype=np.int64).reshape(-1, 7).T)
+    table = np.array(rows, dtype=np.int64).reshape(-1, len(_Token._fields))
+    columns = dict(zip(_Token._fields, table.T, strict=True))
+    return Tokens(dialogue, bounds=np.array(bounds), ids=columns.pop("id"), **columns)
 
 
 def _parts(utterance: Utterance, shift: int, length: int) -> list[tuple[int, str, int]]:
@@ -110,7 +122,7 @@ def _parts(utterance: Utterance, shift: int, length: int) -> list[tuple[int, str
     return [*parts, (TEXT, utterance.text, length - len(utterance.text))]
 
 
-def _position(parts: list[tuple[int, str, int]], line_start: int, line_end: int) -> tuple[int, ...]:
+def _placed(token: int, utterance: int, parts: list[tuple[int, str, int]], line_start: int, line_end: int) -> _Token:
     for part, source, offset in parts:
         if line_start >= offset + len(source):
             continue
@@ -120,8 +132,9 @@ def _position(parts: list[tuple[int, str, int]], line_start: int, line_end: int)
         start, end = max(line_start - offset, 0), min(line_end - offset, len(source))
         start = end - len(source[start:end].lstrip())
         solid = start < end
-        return part, start, end, solid and _is_edge(source, start), solid and _is_edge(source, end)
-    return GLUE, 0, 0, 0, 0
+        starts_word, ends_word = solid and _is_edge(source, start), solid and _is_edge(source, end)
+        return _Token(token, utterance, part, start, end, starts_word, ends_word)
+    return _Token(token, utterance)
 
 
 def _is_edge(text: str, position: int) -> bool:

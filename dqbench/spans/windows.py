@@ -77,6 +77,7 @@ class Featuriser:
         self._open, self._between = ids[: first[0]], ids[first[-1] + 1 : second[0]]
         self._close = ids[second[-1] + 1 :]
         self.second_type = pair.token_type_ids[second[0]]
+        self.last_type = pair.token_type_ids[-1]  # XLNet's closing [CLS] has a segment of its own.
 
     def prepare(self, queries: Sequence[Query]) -> list[tuple[Question, Tokens]]:
         """Each query's question and dialogue as tokens. A dialogue is tokenised once."""

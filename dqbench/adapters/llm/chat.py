@@ -66,7 +66,7 @@ class ChatModel(Prompted):
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
         prompts = [self._encode(self.prompt(query)) for query in queries]
-        room = self.context - self.max_tokens * self.causal
+        room = self.context - self.max_tokens if self.causal else self.context
         fitting = [index for index, prompt in enumerate(prompts) if len(prompt) <= room]
         predictions = [Prediction("", problem=TOO_LONG)] * len(queries)
         for batch in by_token_budget([prompts[index] for index in fitting], self.batch_tokens):

@@ -38,7 +38,7 @@ class Prompted:
             self.prepare = self._draw
 
     def prompt(self, query: Query) -> str:
-        values = (numbered(query.dialogue), query.question, ABSTAIN * query.may_abstain, self.examples)
+        values = (numbered(query.dialogue), query.question, ABSTAIN if query.may_abstain else "", self.examples)
         return _FIELD.sub(lambda field: values[_FIELDS.index(field[1].lower())], self.template)
 
     @property
@@ -72,7 +72,7 @@ def _read_template(path: Path, shots: int) -> str:
     for name in used:
         if name not in _FIELDS:
             raise unknown(f"field in {path}:", name, _FIELDS)
-    for name in ("dialogue", "question", *["examples"] * bool(shots)):
+    for name in ("dialogue", "question", *(["examples"] if shots else [])):
         if name not in used:
             raise UserError(f"The template {path} has no {{{name}}}. Add it where that text belongs.")
     return template

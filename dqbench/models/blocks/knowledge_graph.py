@@ -17,7 +17,7 @@ from dqbench.models.blocks.fusion import faint
 from dqbench.models.blocks.graph_backends import BACKENDS
 from dqbench.models.blocks.graph_layers import GAT_HEADS, Gat, Gcn, Rgcn
 from dqbench.models.blocks.pooling import masked_mean, to_tokens, utterance_means
-from dqbench.models.training.settings import Count, Share
+from dqbench.schema import Count, Share
 from dqbench.spans.batches import Batch
 from dqbench.spans.windows import Window
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from dqbench.dialogue import Answer, Example, Prediction
 from dqbench.reports.study import Benchmark
-from dqbench.runs.store import Run, load_run
+from dqbench.runs.store import Run
 from dqbench.scoring import Row
 from dqbench.text import normalize
 
@@ -48,14 +48,13 @@ def _views(benchmark: Benchmark) -> Iterator[tuple[str, dict[str, Run]]]:
     """The clean questions, then each attacked set. A system is shown by its first seed."""
     if clean := {system.name: system.runs[0] for system in benchmark.systems if system.runs[0].whole}:
         yield benchmark.title, clean
-    views: dict[tuple[str, str], dict[str, Run]] = {}
+    views: dict[tuple[str, str | None], dict[str, Run]] = {}
     for model, by_name in benchmark.attacks.items():
         for attack, *_ in by_name.values():
-            if attack.clean.whole and (run := load_run(attack.folder / "attack")).whole:
-                # --worst-of picks other distractors for each model.
-                name = attack.results["name"]
-                views.setdefault((name, f", for {model}" if "worst_of" in name else ""), {})[model] = run
-    yield from ((f"{benchmark.title} under {name}{whose}", runs) for (name, whose), runs in views.items())
+            if attack.clean.whole and (run := attack.runs.get("attack")) and run.whole:
+                whose = f", for {model}" if attack.info["worst_of"] > 1 else ""  # Each gets its own distractors.
+                views.setdefault((f"{attack.results['name']}{whose}", attack.info["content"]), {})[model] = run
+    yield from ((f"{benchmark.title} under {name}", runs) for (name, _), runs in views.items())
 
 
 def _span(span: Answer | Prediction) -> list[Any]:

@@ -1,0 +1,70 @@
+"""The one specification of a model: what it is, and how to run it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypedDict, Unpack
+
+from dqbench.data.traits import DEFAULT
+from dqbench.files import PathLike
+
+
+class ModelArguments(TypedDict, total=False):
+    """The fields of a `ModelSpec`, which `evaluate`, `attack`, `ask` and `check` also take as keywords."""
+
+    options: Mapping[str, Any] | None
+    checkpoint: PathLike | None
+    train: bool
+    device: str
+    precision: str
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model and how to run it, for any function that takes a model.
+
+    `model` is a name in any documented form, a class, an adapter or a function. A built-in model's `checkpoint`
+    needs no `model`. An architecture with no checkpoint is trained first, unless `train` is false.
+
+    >>> spec = dqbench.ModelSpec("lexical", device="cpu")
+    >>> dqbench.evaluate(spec, "demo").name
+    'lexical'
+    """
+
+    model: Any = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    checkpoint: PathLike | None = None
+    train: bool = True
+    device: str = "auto"
+    precision: str = "auto"
+
+    @staticmethod
+    def of(model: Any, **arguments: Unpack[ModelArguments]) -> "ModelSpec":
+        given: dict[str, Any] = {key: value for key, value in arguments.items() if value is not None}
+        return replace(model if isinstance(model, ModelSpec) else ModelSpec(model), **given)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.model is None and self.checkpoint is None
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What a model is loaded for. It decides which checkpoint an architecture gets from the cache."""
+
+    dataset: str = DEFAULT
+    data_dir: PathLike | None = None
+    knowledge: PathLike | Sequence[PathLike] | None = None
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    """A `ModelSpec` less its model, together with a `Purpose`, as `load_model` takes them."""
+
+    options: Mapping[str, Any] = field(default_factory=dict)
+    device: str = "auto"
+    precision: str = "auto"
+    checkpoint: PathLike | None = None
+    train: bool = True
+    dataset: str = DEFAULT
+    data_dir: PathLike | None = None
+    knowledge: PathLike | Sequence[PathLike] | None = None

@@ -1,0 +1,124 @@
+"""A checkpoint as an adapter: which one an architecture's name means, and training one when there is none."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dqbench.adapters.contract import Model
+from dqbench.adapters.spec import ModelSpec, Purpose
+from dqbench.console import notice
+from dqbench.data.traits import DEFAULT, NAMED, traits_of
+from dqbench.errors import UserError, choose
+from dqbench.files import plain_json
+from dqbench.knowledge.choice import named_sources
+from dqbench.plugins import Plugin
+from dqbench.spans.runtime import choose_runtime
+from dqbench.training.architectures import load_architecture
+from dqbench.training.checkpoint import Checkpoint, open_checkpoint
+from dqbench.training.job import train
+from dqbench.training.manifest import Manifest, cached_checkpoints
+from dqbench.training.reader import NEVER, CheckpointReader
+from dqbench.training.recipe import PRESETS, check_settings, make_recipe
+
+DECODING = ("threshold", "max_answer_tokens", "batch_tokens")
+CHOOSING = ("preset", "seed")
+
+
+@dataclass(frozen=True)
+class _Wish:
+    """The options of a model, sorted: those that apply at once, and those that choose among checkpoints."""
+
+    decoding: dict[str, Any]
+    choosing: dict[str, Any]
+    settings: dict[str, Any]
+
+    @staticmethod
+    def of(architecture: Plugin, options: Mapping[str, Any]) -> "_Wish":
+        rest = dict(options)
+        decoding = {key: rest.pop(key) for key in DECODING if key in rest}
+        choosing = {key: rest.pop(key) for key in CHOOSING if key in rest}
+        if "preset" in choosing:
+            choosing["preset"] = choose("preset", choosing["preset"], PRESETS)
+        settings = check_settings(architecture, rest)
+        if "backend" in settings:  # One checkpoint runs on either.
+            decoding["backend"] = settings.pop("backend")
+        return _Wish(decoding, choosing, settings)
+
+    def differences(self, record: Manifest) -> list[str]:
+        actual = {"preset": record["preset"], "seed": record["seed"], **record["settings"], **record["options"]}
+        wanted = plain_json(self.choosing | self.settings)
+        return [key for key, value in wanted.items() if key != "report_to" and actual.get(key) != value]
+
+
+def load_trained(plugin: Plugin | None, spec: ModelSpec, purpose: Purpose) -> Model:
+    """`plugin` is the architecture, which a built-in model's checkpoint does not need."""
+    runtime = choose_runtime(spec.device, spec.precision)
+    if spec.checkpoint:
+        checkpoint = open_checkpoint(spec.checkpoint, plugin)
+        wish = _Wish.of(checkpoint.architecture, spec.options)
+        if differing := wish.differences(checkpoint.record):
+            raise UserError(f"{checkpoint.path} was trained with another {differing[0]}. Leave that --set out.")
+    else:
+        architecture = load_architecture(plugin)
+        wish = _Wish.of(architecture, spec.options)
+        checkpoint = _cached_or_trained(architecture, wish, spec, purpose)
+    architecture = checkpoint.architecture
+    reader = CheckpointReader(checkpoint, runtime, **wish.decoding)
+    traits = traits_of(purpose.dataset)
+    if reader.threshold == NEVER and traits.may_abstain and not traits.sample:
+        notice("This checkpoint never abstains: its dev set gave it no reason to. --set threshold=0.5 changes that.")
+    return Model(architecture.name, reader, spec.options, built_from_name=True, plugin=architecture)
+
+
+def _cached_or_trained(architecture: Plugin, wish: _Wish, spec: ModelSpec, purpose: Purpose) -> Checkpoint:
+    # A file that is being scored is never trained on, and knowledge for it says nothing of the training set.
+    dataset, knowledge = (purpose.dataset, purpose.knowledge) if purpose.dataset in NAMED else (DEFAULT, None)
+    name = architecture.name
+    if path := _best_cached(architecture, wish, dataset, gold="gold" in named_sources(knowledge)):
+        notice(f"Using the checkpoint {path}")
+        return open_checkpoint(path, architecture)
+    if not spec.train:
+        command = ["dqbench", "train", "--model", spec.model if isinstance(spec.model, str) else name]
+        command += ["--dataset", dataset, *(f"--{key}={value}" for key, value in wish.choosing.items())]
+        command += [f"--set={key}={value}" for key, value in wish.settings.items()]
+        raise UserError(
+            f"There is no checkpoint of {name} for {dataset}. Give --checkpoint, or run: {shlex.join(command)}"
+        )
+    notice(f"There is no checkpoint of {name} for {dataset} yet, so one is trained now and kept.")
+    return train(
+        architecture,
+        dataset,
+        options=wish.settings,
+        knowledge=knowledge,
+        device=spec.device,
+        precision=spec.precision,
+        data_dir=purpose.data_dir,
+        **wish.choosing,
+    )
+
+
+def _best_cached(architecture: Plugin, wish: _Wish, dataset: str, *, gold: bool) -> Path | None:
+    """Of the checkpoints that depart from their preset in just the ways asked for, that of the best preset."""
+    ranked = []
+    for path, record in cached_checkpoints(architecture.name):
+        if record["dataset"] != dataset or record["preset"] not in PRESETS or wish.differences(record):
+            continue
+        wanted = plain_json(
+            make_recipe(architecture, record["preset"], dataset, record["seed"], wish.settings).to_json()
+        )
+        if record["source"] == wanted["source"] and _departures(record["changed"]) == _departures(wanted["changed"]):
+            outdated = record["settings"] != wanted["settings"]
+            other_knowledge = ("gold" in record["knowledge"]) != gold
+            ranked.append((other_knowledge, -list(PRESETS).index(record["preset"]), outdated, record["seed"], path))
+    if not ranked:
+        return None
+    *_, outdated, _, path = min(ranked, key=lambda entry: entry[:-1])
+    if outdated:
+        notice("This checkpoint is from before its preset changed. dqbench train makes one of today's preset.")
+    return path
+
+
+def _departures(changed: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in changed.items() if key != "backend"}

@@ -1,0 +1,63 @@
+"""attack."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+import dqbench
+from dqbench.cli import options as o
+from dqbench.cli.data import advise_abstain
+from dqbench.cli.output import emit, quiet_stdout
+
+_PANEL = "distractor"
+
+
+@o.with_model_flags
+def attack(
+    spec: dqbench.ModelSpec,
+    name: Annotated[str, typer.Argument(help="distractor, rename, file.py:Object or module:Object.")],
+    dataset: o.Dataset = "friendsqa",
+    split: o.Split = "test",
+    style: Annotated[str | None, Option(help="conflict (the default) or decoy.", rich_help_panel=_PANEL)] = None,
+    types: Annotated[str | None, Option(help="who,what (the default), or all.", rich_help_panel=_PANEL)] = None,
+    position: Annotated[str | None, Option(help="random (the default), start or end.", rich_help_panel=_PANEL)] = None,
+    count: Annotated[int | None, Option(help="Distractors a question. Default: 1.", rich_help_panel=_PANEL)] = None,
+    attack_set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="An option of your own attack.")] = None,
+    worst_of: Annotated[int, Option(metavar="K", help="Keep the most harmful of K candidates.")] = 1,
+    seed: o.Seed = 0,
+    export: Annotated[Path | None, Option(help="Write the attacked data set here. Needs no model.")] = None,
+    knowledge: o.Knowledge = None,
+    protocol: o.Protocol = "squad",
+    limit: o.Limit = None,
+    abstain: o.Abstain = False,
+    data_dir: o.DataDir = None,
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
+    as_json: o.Json = False,
+) -> None:
+    """Score a model on clean, attacked and control copies of a split."""
+    flags = {"style": style, "types": types, "position": position, "count": count}
+    attack_options = o.parse_settings(attack_set) | {key: value for key, value in flags.items() if value is not None}
+    with quiet_stdout():
+        result = dqbench.attack(
+            name,
+            spec,
+            dataset,
+            split,
+            attack_options=attack_options,
+            seed=seed,
+            worst_of=worst_of,
+            export=export,
+            knowledge=knowledge,
+            protocol=protocol,
+            limit=limit,
+            abstain=abstain,
+            data_dir=data_dir,
+            out=out,
+            overwrite=overwrite,
+        )
+    if export:
+        advise_abstain(result.dataset)
+    emit(as_json, result.to_json(), lambda: dqbench.show(result))

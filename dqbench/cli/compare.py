@@ -1,0 +1,24 @@
+"""compare."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+import dqbench
+from dqbench.cli import options as o
+from dqbench.cli.output import emit
+
+
+def compare(
+    runs: Annotated[list[Path], typer.Argument(help="Run folders or ref:NAME, the baseline first.")],
+    metric: Annotated[str, Option(help="um, sm, em or f1.")] = "f1",
+    by: Annotated[str | None, Option(metavar="SLICE", help="Also test each group of this slice.")] = None,
+    seed: Annotated[int, Option(help="The permutation test's seed.")] = 0,
+    data_dir: o.DataDir = None,
+    as_json: o.Json = False,
+) -> None:
+    """Test whether runs differ, with questions paired and clustered by dialogue."""
+    result = dqbench.compare(*runs, metric=metric, by=by, seed=seed, data_dir=data_dir)
+    emit(as_json, result.to_json(), lambda: dqbench.show(result))

@@ -1,0 +1,30 @@
+"""Where a data set may be exported to."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from dqbench.data import native
+from dqbench.data.records import Record
+from dqbench.errors import UserError
+from dqbench.files import PathLike, not_ours, refuse_inputs, starts_with
+
+
+def require_exportable(path: Path, inputs: Iterable[PathLike]) -> None:
+    """An export may replace an earlier export, but no input and no other file."""
+    refuse_inputs([path], inputs)
+    if path.is_file() and path.stat().st_size and not _is_an_export(path):
+        raise not_ours(path)
+
+
+def _is_an_export(path: Path) -> bool:
+    """Is its first line, to the byte, what we would write for that dialogue?"""
+    if not starts_with(path, '{"id": '):
+        return False
+    with path.open("rb") as file:
+        line = file.readline().decode(errors="replace")
+    try:
+        (ours,) = native.lines(native.read(Record(json.loads(line), str(path))))
+    except (UserError, ValueError):
+        return False
+    return line == json.dumps(ours, ensure_ascii=False) + "\n"

@@ -1,0 +1,49 @@
+"""What each named data set declares about itself. Nothing else in dqbench goes by a data set's name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+_ALL_SPLITS = ("train", "dev", "test")
+
+
+@dataclass(frozen=True)
+class Traits:
+    """A data set's declaration. The defaults are those of a user's file."""
+
+    title: str = ""
+    splits: tuple[str, ...] = ()
+    may_abstain: bool | None = None  # None leaves it to --abstain
+    notes: Mapping[str, str] = field(default_factory=dict)  # by split, printed with every result
+    # "aligned" gold knowledge comes from Character Identification and DialogRE, and "released" from its own files.
+    gold_knowledge: Literal["aligned", "released"] | None = None
+    hub: str | None = None  # where it is read from, unless the data folder has it
+    sample: bool = False  # built in and model-written: it needs no download, and its scores mean nothing
+
+
+NAMED = {
+    "friendsqa": Traits(
+        "FriendsQA",
+        _ALL_SPLITS,
+        may_abstain=False,
+        notes={"train": "episodes 1-20", "dev": "episodes 23-25", "test": "episodes 21-22"},
+        gold_knowledge="aligned",
+    ),
+    "molweni": Traits("Molweni", _ALL_SPLITS, may_abstain=True, gold_knowledge="released"),
+    "squad2": Traits("SQuAD 2.0", ("train", "dev"), may_abstain=True, hub="rajpurkar/squad_v2"),
+    "demo": Traits(
+        "Sample",
+        _ALL_SPLITS,
+        may_abstain=True,
+        notes=dict.fromkeys(_ALL_SPLITS, "model-written sample: its scores are not for publication"),
+        gold_knowledge="released",
+        sample=True,
+    ),
+}
+DEFAULT = "friendsqa"
+PASSAGES = "squad2"
+"""The plain-text questions that models are pretrained on."""
+
+
+def traits_of(name: str) -> Traits:
+    return NAMED.get(name.lower(), Traits())

@@ -1,0 +1,20 @@
+"""The settings that shape every architecture. Those of training add to them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from dqbench.schema import Amount, Share
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """What an architecture may read of the settings. `docs/training.md` explains each."""
+
+    backbone: str = "google-bert/bert-base-uncased"
+    layout: Literal["question-first", "dialogue-first"] = "question-first"
+    separators: bool = False
+    residual: bool = False
+    window: Amount = 0
+    dropout: Share = 0.1
+    freeze_embeddings: bool = False
+    frozen_layers: Amount = 0

@@ -1,1 +1,0 @@
-"""Settings, training examples, the one loop, and the choices made on dev."""

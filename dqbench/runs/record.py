@@ -1,0 +1,155 @@
+"""`run.json`: what a run is of, its signature and its results, in every format that was ever released."""
+
+import contextlib
+import platform
+import re
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NotRequired
+
+from typing_extensions import TypedDict
+
+from dqbench import schema
+from dqbench.data import Dataset
+from dqbench.data.dataset import AttackInfo
+from dqbench.data.records import read_json
+from dqbench.errors import UserError
+from dqbench.files import plain_json, slug
+from dqbench.scoring import METRIC_VERSION
+from dqbench.scoring.results import Results
+
+FORMAT = 2
+_LIBRARIES = ("dialogue-qa-bench", "numpy", "scipy", "tokenizers", "torch", "transformers")
+
+
+class ModelRecord(TypedDict):
+    """`identity` is a digest of all that decides the answers. The seeds of one system agree in `source`."""
+
+    name: str
+    options: dict[str, Any]
+    details: dict[str, Any]
+    identity: str | None
+    source: NotRequired[str]
+    label: NotRequired[str]
+
+
+class DataRecord(TypedDict):
+    """The fields of the `Dataset` that was asked."""
+
+    name: str
+    split: str
+    note: str
+    attack: str | None
+    attack_info: AttackInfo | None
+    cut_from: int | None
+    knowledge: list[str]
+    may_abstain: bool
+    fingerprint: str
+    content_fingerprint: str
+
+
+class RunRecord(TypedDict):
+    """The content of `run.json`. An unfinished run has no `results`."""
+
+    format: int
+    signature: str
+    model: ModelRecord
+    data: DataRecord
+    protocol: str
+    metric_version: int
+    versions: dict[str, str]
+    results: NotRequired[Results]
+
+
+@dataclass(frozen=True)
+class Signature:
+    """All that can change a score, besides the model. It is printed beside every result."""
+
+    data: Dataset
+    protocol: str
+
+    def __str__(self) -> str:
+        data, info = self.data, self.data.attack_info
+        attack = data.attack or "none"
+        parts = {
+            "dqbench": METRIC_VERSION,
+            "data": f"{slug(data.name)}@{data.fingerprint[:8]}",
+            "split": data.split,
+            "n": len(data),
+            "protocol": self.protocol,
+            "attack": f"{attack}@{info['content'][:8]}" if info and info["content"] else attack,
+        }
+        if data.knowledge:
+            parts["knowledge"] = "+".join(data.knowledge).replace(" ", "-")
+        return "|".join(f"{key}:{value}" for key, value in parts.items())
+
+
+def describe(model: ModelRecord, data: Dataset, protocol: str) -> RunRecord:
+    """The part of `run.json` that is known before any question is asked."""
+    info = data.attack_info or (attack_of_label(data.attack, data.content_fingerprint) if data.attack else None)
+    record = RunRecord(
+        format=FORMAT,
+        signature=str(Signature(data, protocol)),
+        model=model,
+        data=DataRecord(
+            name=data.name,
+            split=data.split,
+            note=data.note,
+            attack=data.attack,
+            attack_info=info,
+            cut_from=data.cut_from,
+            knowledge=list(data.knowledge),
+            may_abstain=data.may_abstain,
+            fingerprint=data.fingerprint,
+            content_fingerprint=data.content_fingerprint,
+        ),
+        protocol=protocol,
+        metric_version=METRIC_VERSION,
+        versions=_versions(),
+    )
+    return schema.checked(RunRecord, plain_json(record))
+
+
+def read_record(path: Path) -> RunRecord:
+    found = read_json(path)[0]
+    if (version := found.get("format", int)) > FORMAT:
+        raise found.error(f"this run has format {version}, newer than {FORMAT}. Update dqbench.")
+    fields = found.fields
+    if version == 1:
+        data = found.child("data")
+        cut = re.search(r"only the first [\d,]+ of ([\d,]+)", data.optional("note", str) or "")
+        label = data.optional("attack", str)
+        added = {
+            "attack_info": attack_of_label(label, data.get("content_fingerprint", str)) if label else None,
+            "cut_from": int(cut[1].replace(",", "")) if cut else None,
+        }
+        fields = fields | {"data": added | data.fields}
+    try:
+        return schema.checked(RunRecord, fields)
+    except UserError as error:
+        raise UserError(f"{path}: {error} The run is damaged: make it again.") from None
+
+
+def attack_of_label(label: str, content: str) -> AttackInfo:
+    """For a run of format 1, or a `Dataset` made by hand, where the label is all that there is."""
+    seed, worst_of = (re.search(rf"[(,]{key}=(\d+)", label) for key in ("seed", "worst_of"))
+    title = re.sub(r",?seed=\d+", "", label).removesuffix("()")
+    if "distractor(" in title:
+        title = re.sub(r"style=|,(?:types=who\+what|position=random|count=1)(?=[,)])", "", title)
+    source = content if label == "exported" else None
+    return AttackInfo(
+        title=title,
+        seed=int(seed[1]) if seed else None,
+        worst_of=int(worst_of[1]) if worst_of else 1,
+        source=source,
+        content=source,
+    )
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    return versions

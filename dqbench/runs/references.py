@@ -1,0 +1,165 @@
+"""`ref:` runs: the measured answers of the reference models, which ship in the package.
+
+They are kept as positions and probabilities, with no dialogue text, and are scored against the user's own copy of
+the data. The result is an ordinary run, in the cache.
+"""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock
+from typing_extensions import TypedDict
+
+from dqbench import schema
+from dqbench.data import Dataset, load_dataset
+from dqbench.data.records import read_json
+from dqbench.dialogue import Dialogue, Prediction, fold
+from dqbench.errors import UserError, choose
+from dqbench.files import PathLike, cache_dir, digest
+from dqbench.runs.record import ModelRecord, describe
+from dqbench.runs.store import Run, open_run
+from dqbench.runs.writer import writing
+from dqbench.scoring import METRIC_VERSION, means, score_row
+from dqbench.scoring.results import Scores
+
+PREFIX = "ref:"
+FOLDER = Path(__file__).parent / "reference"
+_WORDS = -1
+_DIGITS = 4
+
+Position = tuple[int, int, int, int]
+"""An answer's utterance; which of its speakers' names it lies in, or `_WORDS`; and its start and end."""
+
+
+class ReferenceSeed(TypedDict):
+    """One run. Its lists are in the order of the split, and a position of None is "no answer"."""
+
+    model: ModelRecord
+    command: str
+    knowledge: list[str]
+    counts: dict[str, int]
+    metrics: Scores
+    positions: list[Position | None]
+    no_answer_probabilities: list[float | None]
+    confidences: list[float | None]
+
+
+class Reference(TypedDict):
+    """The seeds of one system. `data` is a digest of the split that they were measured on, dialogues included."""
+
+    dataset: str
+    split: str
+    data: str
+    seeds: list[ReferenceSeed]
+
+
+def load_run(run: PathLike | Run, *, data_dir: PathLike | None = None) -> Run:
+    """Open a finished run: its folder, its `run.json`, or a `ref:NAME` of one seed. `ref:NAME@1` picks a seed.
+
+    >>> saved = dqbench.evaluate("lexical", "demo", out="runs/lexical")
+    >>> dqbench.load_run("runs/lexical").metrics == saved.metrics
+    True
+    """
+    first, *others = load_runs(run, data_dir=data_dir)
+    if others:
+        raise UserError(f"{run} has {1 + len(others)} seeds. Name one, as in {run}@{first.seed}, or use load_runs.")
+    return first
+
+
+def load_runs(source: PathLike | Run, *, data_dir: PathLike | None = None) -> list[Run]:
+    """Open every seed of a `ref:NAME`, or the one run of any other source.
+
+    >>> [run.seed for run in dqbench.load_runs("ref:friendsqa-limn-quick")]  # doctest: +SKIP
+    """
+    if isinstance(source, Run):
+        return [source]
+    if not is_reference(source):
+        return [open_run(source)]
+    name, _, wanted = str(source)[len(PREFIX) :].partition("@")
+    name = choose("reference run", PREFIX + name, names()).removeprefix(PREFIX)
+    reference = read_reference(name)
+    by_seed = {str(number): seed for number, seed in zip(seeds(reference), reference["seeds"], strict=True)}
+    data = load_dataset(reference["dataset"], reference["split"], data_dir=data_dir)
+    if data.content_fingerprint != reference["data"]:
+        raise UserError(
+            f"{PREFIX}{name} was measured on the released {data.traits.title} {data.split} split, and {data.origin} "
+            "differs from that. Move that file away, or change --data-dir, so that the released one is downloaded."
+        )
+    chosen = [choose(f"seed of {PREFIX}{name}:", wanted, by_seed)] if wanted else by_seed
+    return [_scored(name, by_seed[seed], data) for seed in chosen]
+
+
+def is_reference(source: object) -> bool:
+    return isinstance(source, str | Path) and str(source).lower().startswith(PREFIX)
+
+
+def names() -> list[str]:
+    return sorted(PREFIX + path.stem for path in FOLDER.glob("*.json"))
+
+
+def read_reference(name: str) -> Reference:
+    return schema.checked(Reference, read_json(FOLDER / f"{name.removeprefix(PREFIX)}.json")[0].fields)
+
+
+def seeds(reference: Reference) -> list[int]:
+    return [seed["model"]["details"].get("seed", 0) for seed in reference["seeds"]]
+
+
+def as_seed(run: Run, command: str) -> ReferenceSeed:
+    """A run of a span model, stripped of its text."""
+    dialogues = {example.id: example.dialogue for example in run.dataset.examples}
+    predictions = [row.prediction for row in run.rows]
+    return ReferenceSeed(
+        model=run.record["model"],
+        command=command,
+        knowledge=run.record["data"]["knowledge"],
+        counts=run.results.get("counts", {}),
+        metrics=run.metrics,
+        positions=[_position(row.prediction, dialogues[row.id]) for row in run.rows],
+        no_answer_probabilities=[_rounded(p.no_answer_probability) for p in predictions],
+        confidences=[_rounded(p.confidence) for p in predictions],
+    )
+
+
+def _scored(name: str, seed: ReferenceSeed, data: Dataset) -> Run:
+    answers = zip(data.examples, seed["positions"], seed["no_answer_probabilities"], seed["confidences"], strict=True)
+    rows = [
+        score_row(example, replace(_span(position, example.dialogue), no_answer_probability=none, confidence=sure))
+        for example, position, none, sure in answers
+    ]
+    if not all(math.isclose(score, seed["metrics"][metric]) for metric, score in means(rows).items()):
+        raise UserError(f"{PREFIX}{name} does not give the scores that it was measured at. Install dqbench again.")
+    folder = cache_dir() / "reference-runs" / f"{name}-{digest([seed, METRIC_VERSION])}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    record = describe(
+        {**seed["model"], "identity": digest(seed)}, replace(data, knowledge=tuple(seed["knowledge"])), "squad"
+    )
+    with FileLock(f"{folder}.lock"), writing(folder, record, data, overwrite=False) as writer:
+        writer.saved = {row.id: row for row in rows}
+        return writer.finished or writer.finish(seed["counts"])
+
+
+def _position(prediction: Prediction, dialogue: Dialogue) -> Position | None:
+    if not prediction.text and not prediction.problem:
+        return None
+    if prediction.utterance is None or prediction.start is None or prediction.end is None:
+        raise UserError(f"{prediction.text!r} is no span of {dialogue.id}, so it cannot be kept as a position.")
+    start, end, part = prediction.start, prediction.end, _WORDS
+    if prediction.speaker:
+        pieces = [fold(name[start:end]) for name in dialogue.utterances[prediction.utterance].speakers]
+        part = pieces.index(fold(prediction.text))
+    return prediction.utterance, part, start, end
+
+
+def _span(position: Position | None, dialogue: Dialogue) -> Prediction:
+    if position is None:
+        return Prediction("")
+    index, part, start, end = position
+    utterance = dialogue.utterances[index]
+    source = utterance.text if part == _WORDS else utterance.speakers[part]
+    return Prediction(source[start:end], index, start, end, speaker=part != _WORDS)
+
+
+def _rounded(probability: float | None) -> float | None:
+    return None if probability is None else float(f"{probability:.{_DIGITS}g}")

@@ -1,0 +1,150 @@
+"""Write a run as its answers come, and resume one that was stopped."""
+
+import contextlib
+import json
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+from pathlib import Path
+
+from dqbench import processes, schema
+from dqbench.data import Dataset
+from dqbench.errors import UserError
+from dqbench.files import PathLike, claimed, digest, not_ours, refuse_inputs, slug, starts_with, write_json_lines
+from dqbench.runs.record import RunRecord, read_record
+from dqbench.runs.store import BEGINNINGS, DATA, PREDICTIONS, SUMMARY, Run, open_run
+from dqbench.scoring import Row, summarize
+from dqbench.scoring.rows import is_scored_right
+
+_PART = ".predictions-part-"
+
+
+def run_folder(out: PathLike | None, *names: str) -> Path:
+    return Path(out).expanduser().absolute() if out else processes.on_first(lambda: new_folder(*names))
+
+
+def new_folder(*names: str) -> Path:
+    """A fresh folder under ./runs."""
+    stem = "-".join([*map(slug, names), time.strftime("%Y%m%d-%H%M%S")])
+    for attempt in count(1):
+        folder = Path("runs") / (stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+            break
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise UserError(f"Cannot create {folder}: {error.strerror}. Choose a place with --out.") from None
+    return folder.absolute()
+
+
+class RunWriter:
+    """Saves answers as they come. `saved` holds those that an earlier try of the same run left.
+
+    Every process after the first appends to a part file of its own, which is merged on resuming or finishing.
+    """
+
+    def __init__(self, folder: Path, record: RunRecord, data: Dataset, overwrite: bool) -> None:
+        self.folder, self.record, self.data = folder, record, data
+        # A process that outlives its command goes on writing, so a part's name says which run it is of.
+        self._part = f"{_PART}{digest([record['model']['identity'], record['signature'], record['data']])}"
+        self._log = folder / (f"{self._part}-{processes.rank()}.jsonl" if processes.rank() else PREDICTIONS)
+        self.finished, self.saved = processes.on_first(lambda: self._open(overwrite))
+
+    def _open(self, overwrite: bool) -> tuple[Run | None, dict[str, Row]]:
+        folder, saved = self.folder, {}
+        if (folder / SUMMARY).exists() and not overwrite:
+            earlier = read_record(folder / SUMMARY)
+            _require_same_run(folder, earlier, self.record)
+            if "results" in earlier:
+                return open_run(folder), {}
+            self._require_ours()
+            saved = self._sound_rows([folder / PREDICTIONS, *folder.glob(f"{self._part}-*")])
+        else:
+            self._require_ours()
+            # In this order, a kill never leaves the old answers under the new summary.
+            self._drop_parts()
+            if (folder / SUMMARY).exists():
+                (folder / PREDICTIONS).resolve().unlink(missing_ok=True)
+            schema.save(folder / SUMMARY, RunRecord, self.record)
+        self._rewrite(list(saved.values()))
+        return None, saved
+
+    def _require_ours(self) -> None:
+        """Without a summary of ours, no file of a run's name is ours."""
+        is_run = starts_with(self.folder / SUMMARY, BEGINNINGS[SUMMARY])
+        for name, beginning in BEGINNINGS.items():
+            path = self.folder / name
+            torn = path.is_file() and path.stat().st_size < len(beginning)
+            if path.exists() and not (is_run and (torn or starts_with(path, beginning))):
+                raise not_ours(path)
+
+    def _sound_rows(self, logs: Iterable[Path]) -> dict[str, Row]:
+        """A kill can tear a line. Its question is asked again, as is that of any other damaged line."""
+        examples, rows = {example.id: example for example in self.data.examples}, {}
+        for log in logs:
+            for line in log.read_bytes().split(b"\n") if log.exists() else ():
+                with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
+                    row = Row.from_json(json.loads(line))
+                    if is_scored_right(row, examples[row.id], self.record["protocol"]):
+                        rows[row.id] = row
+        return rows
+
+    def add(self, rows: Sequence[Row]) -> None:
+        try:
+            with self._log.open("a", encoding="utf-8") as file:
+                file.writelines(json.dumps(row.to_json()) + "\n" for row in rows)
+        except OSError as error:
+            raise UserError(f"Cannot write {self._log}: {error.strerror}.") from error
+        self.saved.update((row.id, row) for row in rows)
+
+    def finish(self, counts: dict[str, int] | None = None) -> Run:
+        """`counts` are the adapter's own, for the questions that this process asked."""
+        for saved in processes.gather(self.saved):
+            self.saved.update(saved)
+        totals = processes.totals(counts or {})
+        return processes.on_first(lambda: self._close(totals))
+
+    def _close(self, counts: dict[str, int]) -> Run:
+        rows = [self.saved[example.id] for example in self.data.examples]
+        self._rewrite(rows)
+        self.data.save(self.folder / DATA)
+        record = self.record.copy()
+        record["results"] = summarize(rows)
+        if counts:
+            record["results"]["counts"] = counts
+        schema.save(self.folder / SUMMARY, RunRecord, record)
+        return Run(self.folder, record)
+
+    def _rewrite(self, rows: Sequence[Row]) -> None:
+        write_json_lines(self.folder / PREDICTIONS, (row.to_json() for row in rows))
+        self._drop_parts()
+
+    def _drop_parts(self) -> None:
+        for part in self.folder.glob(f"{_PART}*.jsonl"):
+            part.unlink()
+
+
+@contextlib.contextmanager
+def writing(
+    out: PathLike | None, record: RunRecord, data: Dataset, overwrite: bool, inputs: Iterable[PathLike] = ()
+) -> Iterator[RunWriter]:
+    """`inputs` are the files that the command reads, besides the data."""
+    folder = run_folder(out, record["model"]["name"], data.name)
+    refuse_inputs([folder / name for name in BEGINNINGS], [data.origin, *inputs])
+    with processes.held_by_first(claimed(folder)):
+        yield RunWriter(folder, record, data, overwrite)
+
+
+def _require_same_run(folder: Path, earlier: RunRecord, record: RunRecord) -> None:
+    if record["model"]["identity"] is None:
+        cause = "a run already, and this adapter has no `fingerprint` to show that it is the same model"
+    elif earlier["model"]["identity"] != record["model"]["identity"]:
+        cause = f"a run of another model, or of other options, code or weights ({earlier['model']['name']})"
+    elif earlier["signature"] != record["signature"]:
+        cause = f"a run on other questions or under another protocol ({earlier['signature']})"
+    elif earlier["data"]["content_fingerprint"] != record["data"]["content_fingerprint"]:
+        cause = "a run on other dialogues, or with another --abstain"
+    else:
+        return
+    raise UserError(f"{folder} holds {cause}. Choose another --out, or pass --overwrite.")

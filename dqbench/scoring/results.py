@@ -1,0 +1,75 @@
+"""The records of a result and of a paired test, as JSON holds them."""
+
+from collections.abc import Mapping
+from typing import Any, NotRequired
+
+from typing_extensions import TypedDict
+
+from dqbench.scoring.metrics import METRICS
+
+Scores = dict[str, float]
+"""By metric, in percent."""
+
+
+class Uncertainty(TypedDict):
+    """95% intervals by metric. Where there are none, `reason` says why."""
+
+    dialogues: int
+    intervals: dict[str, list[float] | None]
+    reason: NotRequired[str]
+
+
+class Group(Uncertainty):
+    """One group of a slice."""
+
+    n: int
+    um: float
+    sm: float
+    em: float
+    f1: float
+
+
+class Consistency(TypedDict):
+    """How alike a question and its paraphrase are answered, in percent of the pairs."""
+
+    pairs: int
+    same_answer: float
+    both_exact: float
+    one_exact: float
+
+
+class Results(Uncertainty):
+    """The numbers of a run. `answers` counts abstentions and flags, and `counts` are the adapter's own."""
+
+    n: int
+    metrics: Scores
+    slices: dict[str, dict[str, Group]]
+    consistency: Consistency | None
+    answers: dict[str, int]
+    problems: dict[str, int]
+    tokens: NotRequired[dict[str, int]]
+    counts: NotRequired[dict[str, int]]
+
+
+class PairedTest(TypedDict):
+    """Everything that is reported of one paired difference in `metric`. `docs/metrics.md` explains each."""
+
+    metric: str
+    n: int
+    dialogues: int
+    difference: float
+    interval: list[float] | None
+    t: float | None
+    p_paired: float | None
+    p_clustered: float | None
+    p_permutation: float
+    detectable: float | None
+    wins: int
+    ties: int
+    losses: int
+    reason: NotRequired[str]
+
+
+def scores_of(record: Mapping[str, Any]) -> Scores:
+    """The scores of a record that has a field for each metric."""
+    return {metric: record[metric] for metric in METRICS}

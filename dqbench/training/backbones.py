@@ -1,0 +1,52 @@
+"""Load a backbone, and make the featuriser that goes with it."""
+
+from pathlib import Path
+from typing import Any
+
+from transformers import MODEL_FOR_QUESTION_ANSWERING_MAPPING, AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
+
+from dqbench.errors import UserError
+from dqbench.models.base import Architecture
+from dqbench.spans import pretrained
+from dqbench.spans.attention import implementation
+from dqbench.spans.windows import Featuriser
+from dqbench.training.recipe import Settings
+
+_DROPOUTS = (
+    "dropout", "attention_dropout", "hidden_dropout_prob", "attention_probs_dropout_prob", "embedding_dropout",
+    "mlp_dropout",
+)  # fmt: skip
+
+
+def load_config(settings: Settings) -> Any:
+    config = pretrained.load(AutoConfig, settings.backbone)
+    if config.is_encoder_decoder or type(config) not in MODEL_FOR_QUESTION_ANSWERING_MAPPING:
+        raise UserError(
+            f"{settings.backbone} is a {config.model_type} model. A backbone must be an encoder that transformers "
+            "can load for question answering, such as a BERT, a RoBERTa, a DeBERTa or a ModernBERT."
+        )
+    config.update({key: float(settings.dropout) for key in _DROPOUTS if hasattr(config, key)} | {"num_labels": 2})
+    return config
+
+
+def load_backbone(settings: Settings) -> Any:
+    """With its span layer, which is random unless the backbone is a trained reader."""
+    config = load_config(settings)
+    options = {"config": config, "dtype": "float32", "attn_implementation": implementation(config)}
+    model, lacking = pretrained.load_model(AutoModelForQuestionAnswering, settings.backbone, **options)
+    if missing := [key for key in lacking if key.startswith(f"{model.base_model_prefix}.")]:
+        raise UserError(f"{settings.backbone} lacks the weight {missing[0]}. Choose a complete checkpoint.")
+    return model
+
+
+def reader_training(config: Any, name: str) -> list[str]:
+    """The question-answering data that a backbone has already seen, as far as can be told."""
+    if not any(kind.endswith("ForQuestionAnswering") for kind in config.architectures or ()):
+        return []
+    return [f"{'SQuAD' if 'squad' in Path(name).name.lower() else 'QA data'} (in the backbone)"]
+
+
+def load_featuriser(source: str, model: Architecture) -> Featuriser:
+    tokenizer = pretrained.load(AutoTokenizer, source)
+    length = pretrained.window_length(model.encoder.config, tokenizer, model.settings.window or None)
+    return Featuriser(tokenizer, length, model.layout)

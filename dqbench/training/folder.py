@@ -1,0 +1,84 @@
+"""The folder that a training works in: what it already holds, and which of its files are ours to replace."""
+
+import random
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from dqbench.data.records import read_json
+from dqbench.errors import UserError
+from dqbench.files import content_digest, digest, not_ours, starts_with, write_json, write_text
+from dqbench.training.card import CARD, CARD_START, model_card
+from dqbench.training.manifest import MANIFEST, Manifest, read_manifest
+from dqbench.training.watch import LOG
+
+
+@dataclass(frozen=True)
+class TrainingFolder:
+    """`key` is a digest of the recipe and the data. While a training is unfinished, `state` holds its progress."""
+
+    path: Path
+    key: str
+
+    @property
+    def state(self) -> Path:
+        return self.path / "training-state"
+
+    @property
+    def _marker(self) -> Path:
+        return self.state / "job.json"
+
+    def holds_finished(self) -> bool:
+        """True if this very training is finished here. Any other content is refused."""
+        marker = next((path for path in (self._marker, self.path / MANIFEST) if path.exists()), None)
+        if marker is None and any(not path.name.startswith((".", self.state.name)) for path in self.path.iterdir()):
+            raise UserError(f"{self.path} is not empty. Choose another --out, or pass --overwrite.")
+        if marker and read_json(marker)[0].raw("key") != self.key:
+            raise UserError(f"{self.path} holds another training. Choose another --out, or pass --overwrite.")
+        return marker == self.path / MANIFEST
+
+    def begin(self, names: Iterable[str], *, afresh: bool) -> str:
+        """Mark the folder as ours, unless that would cost the user a file called one of `names`. Gives the attempt."""
+        if not self._marker.exists():
+            self._require_ours(names)
+        elif afresh:
+            for saved in self.state.glob("checkpoint-*"):
+                shutil.rmtree(saved)
+        if afresh or not self._marker.exists():
+            write_json(self._marker, {"key": self.key, "attempt": digest(random.SystemRandom().random())})
+        return read_json(self._marker)[0].get("attempt", str)
+
+    def saved_by(self, attempt: str) -> bool:
+        """A checkpoint counts as the best so far only if this attempt saved it."""
+        return (record := self._manifest()) is not None and record["attempt"] == attempt
+
+    def end(self, record: Manifest) -> None:
+        card = self.path / CARD
+        if not card.exists() or starts_with(card, CARD_START):  # A README of the user's own stays.
+            write_text(card, [model_card(record)])
+        # The marker says that the state is ours, so it goes last.
+        for saved in self.state.glob("checkpoint-*"):
+            shutil.rmtree(saved)
+        shutil.rmtree(self.state)
+
+    def _require_ours(self, names: Iterable[str]) -> None:
+        record = self._manifest()
+        listed = record["files"] if record else {}
+        for name in names:
+            if (file := self.path / name).exists() and not (
+                file.is_file() and listed.get(name) == content_digest(file)
+            ):
+                raise not_ours(file)
+        if (self.path / MANIFEST).exists() and not starts_with(self.path / MANIFEST, '{\n "format": '):
+            raise not_ours(self.path / MANIFEST)
+        if (self.path / LOG).exists() and not (record and starts_with(self.path / LOG, '{"step": ')):
+            raise not_ours(self.path / LOG)
+        if self.state.is_file() or any(not path.name.startswith(".job.json.") for path in self.state.glob("*")):
+            raise not_ours(self.state)
+
+    def _manifest(self) -> Manifest | None:
+        try:
+            return read_manifest(self.path)
+        except UserError:
+            return None

@@ -1,0 +1,236 @@
+"""One training, from a recipe and a data set to a checkpoint."""
+
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import set_seed
+
+from dqbench import plugins, processes
+from dqbench.console import duration, notice
+from dqbench.data import Dataset, load_dataset
+from dqbench.data.catalog import has_splits
+from dqbench.errors import UserError
+from dqbench.files import PathLike, claimed, digest, slug
+from dqbench.knowledge.choice import KnowledgeChoice, Request
+from dqbench.knowledge.training import ensure_predictors
+from dqbench.models.base import Architecture
+from dqbench.scoring import means
+from dqbench.spans import pretrained
+from dqbench.spans.runtime import Runtime, choose_runtime
+from dqbench.training import checkpoint as store
+from dqbench.training.architectures import build, checked_forward, load_architecture
+from dqbench.training.augmentation import with_distractors
+from dqbench.training.backbones import load_backbone, load_featuriser, reader_training
+from dqbench.training.checkpoint import Checkpoint
+from dqbench.training.estimate import training_seconds
+from dqbench.training.folder import TrainingFolder
+from dqbench.training.lessons import collate_lessons, count_steps, training_lessons
+from dqbench.training.loop import Task, fit
+from dqbench.training.manifest import checkpoints_folder
+from dqbench.training.reader import TrainedReader, snapshot
+from dqbench.training.recipe import Recipe, make_recipe
+from dqbench.training.stages import Pretraining
+from dqbench.training.validation import dev_sample, validate
+from dqbench.training.watch import Watch
+
+_HELD_OUT = 0.1
+_SQUAD_TOKENS = 130_319 * 180
+
+
+@processes.all_processes()  # The Trainer joins a launcher's processes in any case.
+def train(
+    model: Any,
+    dataset: PathLike = "friendsqa",
+    *,
+    preset: str = "quick",
+    seed: int = 0,
+    options: Mapping[str, Any] | None = None,
+    knowledge: Request = None,
+    augment: str | None = None,
+    dev: PathLike | None = None,
+    abstain: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    data_dir: PathLike | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    confirm: Callable[[str], bool] | None = None,
+) -> Checkpoint:
+    """Train an architecture, built in or your own, and keep its checkpoint in `out` or else in the cache.
+
+    The same call resumes an interrupted training, and returns a finished one at once. `dev` is a dev file for
+    a training file; without it, a tenth of the dialogues is held out. The `paper` preset runs on a CPU only if
+    `confirm(message)` agrees. `augment="distractor"` adds attacked copies of the training questions.
+
+    >>> checkpoint = dqbench.train("mine.py:MyModel", preset="base", seed=1)  # doctest: +SKIP
+    >>> dqbench.evaluate("mine.py:MyModel", checkpoint=checkpoint.path)  # doctest: +SKIP
+    """
+    architecture = load_architecture(model)
+    data, dev_data = _splits(dataset, dev, abstain, data_dir)
+    options = {**(options or {}), **({"augment": augment} if augment else {})}
+    recipe = make_recipe(architecture, preset, data.name, seed, options)
+    runtime = choose_runtime(device, precision)
+    if runtime.precision == "int8":
+        runtime = choose_runtime(device)
+        notice(f"int8 is for evaluation only, so training uses {runtime.precision}.")
+    default = "predicted" if architecture.target.reads_knowledge(recipe.options) else None
+    choice = KnowledgeChoice.of(knowledge, data, default, data_dir)
+    if default and recipe.preset != "quick" and not data.traits.sample:
+        # The predictors learn from the scenes of the aligned corpora, so only files about those can help.
+        files = choice.files if data.traits.gold_knowledge == "aligned" else ()
+        processes.on_first(partial(ensure_predictors, files, data_dir))
+    data, dev_data = choice.given(data, lenient=True), choice.attach(dev_data, lenient=True)
+    if recipe.settings.augment == "distractor":
+        data = with_distractors(data, seed, recipe.settings.train_window or recipe.settings.window or 512)
+    data = choice.predicted(data)
+    if default and recipe.settings.fill_knowledge:
+        data = choice.filled(data)
+    contents = [data.content_fingerprint, dev_data.content_fingerprint]
+    folder = Path(out).expanduser().absolute() if out else _cache_folder(recipe, data, contents)
+    place = TrainingFolder(folder, key=digest([recipe.to_json(), contents]))
+    with processes.held_by_first(claimed(folder)):
+        if not overwrite and processes.on_first(place.holds_finished):
+            notice(f"{folder} already holds this model. Pass --overwrite to train it again.")
+            return store.open_checkpoint(folder, architecture)
+        with architecture.active(), plugins.blamed(f"Training {architecture.name} failed"):
+            return Job(recipe, data, dev_data, runtime, data_dir, place).run(confirm, overwrite)
+
+
+@dataclass
+class Job:
+    recipe: Recipe
+    data: Dataset
+    dev: Dataset
+    runtime: Runtime
+    data_dir: PathLike | None
+    folder: TrainingFolder
+    best: Checkpoint | None = None
+
+    def run(self, confirm: Callable[[str], bool] | None, overwrite: bool) -> Checkpoint:
+        recipe, settings, path = self.recipe, self.recipe.settings, self.folder.path
+        watch = Watch(path, recipe.report_to)
+        set_seed(recipe.seed)
+        backbone = load_backbone(settings)
+        model = build(recipe.architecture, backbone, recipe.options, settings)
+        featuriser = load_featuriser(settings.backbone, model)
+        model.read_vocabulary(featuriser)
+        per_step = settings.batch_size * settings.accumulation
+        lessons = training_lessons(self.data.examples, featuriser, settings, recipe.seed, settings.steps * per_step)
+        steps = count_steps(len(lessons), per_step, settings.steps, settings.epochs)
+        dev = dev_sample(self.dev.examples, featuriser, settings.dev_tokens)
+        dev_tokens = sum(len(tokens.ids) for _, tokens in featuriser.prepare([e.query for e in dev]))
+        model.freeze()
+        step_tokens = sum(len(lesson) * len(lesson.windows) for lesson in lessons) / len(lessons) * per_step
+        processes.on_first(partial(self._announce, model, steps, step_tokens, dev_tokens, processes.count(), confirm))
+
+        collate = partial(collate_lessons, collate=model.collate, featuriser=featuriser)
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            checked_forward(model, collate(lessons[:2]))
+
+        attempt = processes.on_first(
+            lambda: self.folder.begin(store.backbone_file_names(model, featuriser), afresh=overwrite)
+        )
+        if processes.on_first(partial(self.folder.saved_by, attempt)):
+            self.best = store.open_checkpoint(path, recipe.architecture)
+        extra_data = reader_training(backbone.config, settings.backbone)
+        stages = Pretraining(settings, featuriser, self.runtime, self.data, self.data_dir, extra_data)
+        model.pretrain(stages)
+        model.freeze()
+        record = recipe.to_json() | {
+            "dataset": self.data.name,
+            "questions": len(self.data),
+            "extra_data": stages.extra_data,
+            "knowledge": list(self.data.knowledge),
+            "backbone_revision": pretrained.revision(settings.backbone),
+            "steps": steps,
+            "processes": processes.count(),
+            **self.runtime.details,
+            "key": self.folder.key,
+            "attempt": attempt,
+        }
+
+        def keep_if_best(step: int) -> dict[str, float]:
+            rows, threshold = validate(TrainedReader(snapshot(model), featuriser, self.runtime), dev)
+            scores = means(rows)
+            notice(f"Step {step}: EM {scores['em']:.1f}, F1 {scores['f1']:.1f} on {len(rows):,} dev questions")
+            if self.best is None or scores["f1"] >= self.best.record["dev"]["f1"]:
+                chosen = {"step": step, "threshold": threshold, "dev": {"n": len(rows), **scores}}
+                save = partial(store.save_checkpoint, path, recipe.architecture, model, featuriser, record | chosen)
+                self.best = self._on_first(save)
+            return scores
+
+        task = Task("Training", lessons, collate, steps, model.inherited(), keep_if_best, watch)
+        try:
+            effort = fit(model, task, settings, self.runtime, recipe.seed, self.folder.state)
+        except KeyboardInterrupt:
+            notice("Training was interrupted. The same command resumes it.")
+            raise
+        except UserError as error:
+            raise UserError(f"{error} Kept: {path}") if self.best else error from None
+        outcome = {
+            "counts": processes.totals(model.counts),
+            "last_losses": effort.losses,
+            "seconds_per_step": effort.seconds_per_step,
+        }
+        return self._on_first(partial(self._end, outcome))
+
+    def _on_first(self, save: Callable[[], Checkpoint]) -> Checkpoint:
+        """The first process saves. Only the record is sent to the others, since a user's class cannot be."""
+        return Checkpoint(self.folder.path, processes.on_first(lambda: save().record), self.recipe.architecture)
+
+    def _end(self, outcome: dict[str, Any]) -> Checkpoint:
+        assert self.best is not None
+        done = store.update(self.best, {"finished": True, **outcome})
+        self.folder.end(done.record)
+        return done
+
+    def _announce(
+        self,
+        model: Architecture,
+        steps: int,
+        step_tokens: float,
+        dev_tokens: int,
+        workers: int,
+        confirm: Callable[[str], bool] | None,
+    ) -> None:
+        recipe, settings = self.recipe, self.recipe.settings
+        tokens = steps * step_tokens
+        if getattr(recipe.options, "pretraining", "none") != "none" and not self.data.traits.sample:
+            tokens += settings.pretraining_steps * step_tokens or settings.pretraining_epochs * _SQUAD_TOKENS
+        seconds = training_seconds(model, self.runtime, tokens, settings.validations * dev_tokens) / workers
+        hardware = self.runtime.hardware if workers == 1 else f"{workers} processes, each on {self.runtime.hardware}"
+        message = (
+            f"Training {recipe.model} on {self.data.name}: preset {recipe.preset}, {settings.backbone}, "
+            f"{steps:,} steps. Expect about {duration(seconds)} on {hardware}."
+        )
+        if recipe.preset != "paper" or self.runtime.device.type != "cpu":
+            notice(message)
+        elif confirm is None or not confirm(message):
+            raise UserError(f"{message} This preset is meant for a GPU. Use --preset base, or pass --yes to go on.")
+
+
+def _splits(
+    dataset: PathLike, dev: PathLike | None, abstain: bool, data_dir: PathLike | None
+) -> tuple[Dataset, Dataset]:
+    data = load_dataset(dataset, "train", data_dir=data_dir, abstain=abstain)
+    if not data.may_abstain and any(not example.answers for example in data.examples):
+        raise UserError(f"{data.name} has unanswerable questions. Pass --abstain to train on them.")
+    if dev or has_splits(data.name):
+        return data, load_dataset(dev or dataset, "dev", data_dir=data_dir, abstain=data.may_abstain)
+    clusters = sorted({example.cluster for example in data.examples})
+    if len(clusters) < 2:
+        raise UserError(f"{data.name} has one dialogue, so none can be held out. Give a dev file with --dev.")
+    held = set(random.Random(0).sample(clusters, max(1, round(_HELD_OUT * len(clusters)))))
+    notice(f"Holding out {len(held):,} of {len(clusters):,} dialogues as dev. --dev FILE gives your own.")
+    kept, out = ([e for e in data.examples if (e.cluster in held) == side] for side in (False, True))
+    return data.with_examples(kept), data.with_examples(out)
+
+
+def _cache_folder(recipe: Recipe, data: Dataset, contents: list[str]) -> Path:
+    name = f"{recipe.preset}-seed{recipe.seed}-{digest([recipe.to_json(), contents])[:8]}"
+    return checkpoints_folder() / slug(recipe.model) / slug(data.name) / name

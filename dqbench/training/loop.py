@@ -1,0 +1,250 @@
+"""The one training loop: the transformers `Trainer`, with our losses, progress and resumption."""
+
+import json
+import math
+import shutil
+import statistics
+import time
+import warnings
+from collections.abc import Callable, Sequence, Sized
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from torch import Tensor, nn
+from transformers import Trainer, TrainerCallback, TrainingArguments
+from transformers.trainer_callback import PrinterCallback
+from transformers.trainer_pt_utils import LengthGroupedSampler
+
+from dqbench import processes
+from dqbench.console import notice, progress
+from dqbench.errors import UserError
+from dqbench.spans import pretrained
+from dqbench.spans.runtime import Runtime, memory_advice
+from dqbench.training.recipe import Settings
+from dqbench.training.watch import Watch
+
+_STEPS_BETWEEN_LOGS = 5
+_SECONDS_BETWEEN_SAVES = 120
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to train on. The `inherited` modules learn at the backbone's rate.
+
+    `validate(step)` is called `settings.validations` times, the last at the end, and returns scores to log.
+    """
+
+    label: str
+    items: Sequence[Sized]
+    collate: Callable[[Any], Any]
+    steps: int
+    inherited: Sequence[nn.Module]
+    validate: Callable[[int], dict[str, float]] | None = None
+    watch: Watch | None = None
+
+
+@dataclass
+class Effort:
+    """The last mean of each loss term, and each step's time, validation and saving aside."""
+
+    losses: dict[str, float] = field(default_factory=dict)
+    seconds: list[float] = field(default_factory=list)
+
+    @property
+    def seconds_per_step(self) -> float:
+        """The first step also compiles kernels and allocates the optimiser, so it is left out."""
+        return statistics.fmean(self.seconds[1:] or self.seconds)
+
+
+def fit(model: nn.Module, task: Task, settings: Settings, runtime: Runtime, seed: int, folder: Path) -> Effort:
+    """Train `model`, whose `forward(batch).losses` are summed. `folder` keeps the state to resume from."""
+    if runtime.precision == "fp16" and runtime.device.type != "cuda":
+        raise UserError("Training in fp16 needs CUDA. Use --precision bf16 or fp32.")
+    if runtime.device.type == "cuda":
+        torch.cuda.set_device(runtime.device)
+    batch_size, accumulation = _own_batches(settings)
+    arguments = _Arguments(
+        output_dir=str(folder),
+        max_steps=task.steps,
+        per_device_train_batch_size=batch_size,
+        gradient_accumulation_steps=accumulation,
+        warmup_steps=math.ceil(settings.warmup * task.steps) if task.steps > 1 else 0,
+        lr_scheduler_type="linear",
+        bf16=runtime.precision == "bf16",
+        fp16=runtime.precision == "fp16",
+        use_cpu=runtime.device.type == "cpu",
+        seed=seed,
+        logging_strategy="no",
+        logging_nan_inf_filter=False,  # It would hide a NaN, and wait for the device at every step.
+        save_strategy="no",
+        save_total_limit=1,
+        report_to="none",
+        disable_tqdm=True,
+        remove_unused_columns=False,
+        dataloader_pin_memory=False,
+        ddp_find_unused_parameters=True,  # A batch may lack a kind of edge.
+    )
+    state, done = processes.on_first(lambda: _last_state(folder))
+    if state:
+        notice(f"{task.label}: resuming from step {done} of {task.steps}.")
+    advice = "--set batch_size (and raise --set accumulation to match), or --set train_window"
+    with memory_advice(advice), pretrained.quiet(), progress(task.label, task.steps, done) as update:
+        model.to(runtime.device)
+        monitor = _Monitor(task, settings.validations, update)
+        trainer = _Trainer(model, arguments, task, monitor, settings)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
+            trainer.train(resume_from_checkpoint=state)
+    return monitor.effort
+
+
+def _own_batches(settings: Settings) -> tuple[int, int]:
+    """A process's batch size and accumulation. A step has the same windows whatever the number of processes."""
+    windows = settings.batch_size * settings.accumulation
+    share, rest = divmod(windows, processes.count())
+    if rest:
+        raise UserError(
+            f"A step's {windows} windows do not divide among {processes.count()} processes. "
+            "Change the number of processes, or --set batch_size."
+        )
+    size = math.gcd(share, settings.batch_size)
+    return size, share // size
+
+
+class _Arguments(TrainingArguments):  # type: ignore[misc]
+    @property
+    def n_gpu(self) -> int:
+        """One device a process: `DataParallel` cannot split our batches."""
+        return min(1, int(super().n_gpu))
+
+
+class _Monitor(TrainerCallback):  # type: ignore[misc]
+    """Shows the loss terms, and validates and saves only while they are finite."""
+
+    def __init__(self, task: Task, validations: int, update: Callable[[int, str], None]) -> None:
+        self.task, self.update, self.effort = task, update, Effort()
+        self.validation_steps = {math.ceil(task.steps * (k + 1) / validations) for k in range(validations)}
+        self.pending: list[dict[str, Tensor]] = []
+        self.log: Callable[[dict[str, float]], None] = lambda values: None
+        self.saved_at = self.began = time.monotonic()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
+        step = state.global_step
+        milestone = step in self.validation_steps
+        if milestone or step % _STEPS_BETWEEN_LOGS == 0:
+            self._report(step)
+            due = time.monotonic() - self.saved_at > _SECONDS_BETWEEN_SAVES
+            control.should_save = milestone or any(processes.gather(due))
+        self.effort.seconds.append(time.monotonic() - self.began)
+        if control.should_save:
+            if not all(parameter.isfinite().all() for parameter in model.parameters()):
+                raise _diverged("weights", step)
+            if milestone and self.task.validate:
+                self.log({f"dev_{name}": score for name, score in self.task.validate(step).items()})
+            self.saved_at = time.monotonic()
+            control.should_save = step < self.task.steps
+        self.began = time.monotonic()
+
+    def on_save(self, *_: Any, **__: Any) -> None:
+        self.began = time.monotonic()
+
+    def _report(self, step: int) -> None:
+        own = {name: torch.stack([terms[name] for terms in self.pending]).mean().item() for name in self.pending[0]}
+        parts = processes.gather(own)
+        means = {name: sum(part[name] for part in parts) / len(parts) for name in own}
+        self.pending.clear()
+        for name, value in means.items():
+            if not math.isfinite(value):
+                raise _diverged(f"{name} loss", step)
+        self.effort.losses = means
+        self.log({f"{name}_loss": value for name, value in means.items()})
+        self.update(step, " ".join(f"{name} {value:.2f}" for name, value in means.items()))
+
+
+class _Trainer(Trainer):  # type: ignore[misc]
+    def __init__(self, model: nn.Module, arguments: Any, task: Task, monitor: _Monitor, settings: Settings) -> None:
+        def collate(items: list[Sized]) -> dict[str, Any]:
+            return {"batch": task.collate(items)}
+
+        callbacks = [monitor, *(task.watch.callbacks() if task.watch else ())]
+        optimizer = _optimizer(model, task.inherited, settings)
+        super().__init__(model, arguments, collate, task.items, callbacks=callbacks, optimizers=(optimizer, None))
+        self.remove_callback(PrinterCallback)
+        monitor.log = self.log
+        self.monitor, self.settings, self.model_accepts_loss_kwargs = monitor, settings, False
+
+    def _get_train_sampler(self, train_dataset: Any = None) -> Any:
+        return _Sampler(self.settings.batch_size, self.args.seed, [len(item) for item in self.train_dataset])
+
+    def compute_loss(self, model: nn.Module, inputs: dict[str, Any], *_: Any, **__: Any) -> Tensor:
+        terms = model(inputs["batch"].to(self.args.device)).losses
+        losses = {name: loss for name, loss in terms.items() if loss is not None}
+        self.monitor.pending.append({name: loss.detach() for name, loss in losses.items()})
+        return torch.stack(list(losses.values())).sum()
+
+    def _save_checkpoint(self, *arguments: Any, **options: Any) -> None:
+        try:
+            super()._save_checkpoint(*arguments, **options)
+        except (OSError, RuntimeError, SafetensorError) as error:  # torch.save reports a full disk as a RuntimeError.
+            raise UserError(
+                f"Cannot save the training state in {self.args.output_dir}: {error}. "
+                "Free some disk space, and repeat the command to go on."
+            ) from None
+
+    def _save_rng_state(self, output_dir: str) -> None:
+        super()._save_rng_state(output_dir)
+        processes.gather(None)  # The state must not count as complete while a process is still writing.
+
+
+class _Sampler(LengthGroupedSampler):  # type: ignore[misc]
+    """Batches of like length, in an order that the seed and the epoch decide, so that resuming repeats it."""
+
+    def __init__(self, batch_size: int, seed: int, lengths: list[int]) -> None:
+        super().__init__(batch_size, lengths=lengths, generator=torch.Generator())
+        self.seed, self.epoch = seed, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __iter__(self) -> Any:
+        self.generator.manual_seed(self.seed + 7919 * self.epoch)
+        order = list(super().__iter__())
+        # The groups come longest first, and the shortest are whole short dialogues. Mix the batches.
+        whole = len(order) // self.batch_size * self.batch_size
+        batches = torch.tensor(order[:whole], dtype=torch.long).view(-1, self.batch_size)
+        return iter(batches[torch.randperm(len(batches), generator=self.generator)].flatten().tolist() + order[whole:])
+
+
+def _optimizer(model: nn.Module, inherited: Sequence[nn.Module], settings: Settings) -> torch.optim.Optimizer:
+    """Fused AdamW. What was added to the backbone learns at `added_rate`; biases and norms do not decay."""
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    old = {parameter for module in inherited for parameter in module.parameters()}
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            rate = settings.learning_rate if parameter in old else settings.added_rate or settings.learning_rate
+            groups.setdefault((rate, settings.weight_decay * (parameter.ndim > 1)), []).append(parameter)
+    return torch.optim.AdamW(
+        [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()], fused=True
+    )
+
+
+def _last_state(folder: Path) -> tuple[str | None, int]:
+    """The newest complete state. The Trainer writes `trainer_state.json` last, so one without it was cut."""
+    complete = []
+    for state in folder.glob("checkpoint-*"):
+        try:
+            step = json.loads((state / "trainer_state.json").read_bytes())["global_step"]
+            complete.append((step, str(state)))
+        except (OSError, ValueError):
+            shutil.rmtree(state)
+    return max(complete)[::-1] if complete else (None, 0)
+
+
+def _diverged(what: str, step: int) -> UserError:
+    return UserError(
+        f"Training stopped at step {step}: the {what} stopped being finite. The last good checkpoint, if one "
+        "was reached, is kept. Lower --set learning_rate, or use --precision fp32."
+    )

@@ -1,0 +1,156 @@
+"""The training settings, the presets, and how `--set` changes them."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from dqbench.errors import UserError, choose, unknown
+from dqbench.models.settings import ModelSettings
+from dqbench.plugins import Plugin
+from dqbench.schema import Amount, Count, Number, Probability, Rate, Share, checked
+
+Tracker = Literal["none", "tensorboard", "wandb", "mlflow"]
+
+
+@dataclass(frozen=True)
+class Settings(ModelSettings):
+    """The settings of a training. Of `steps` and `epochs`, the shorter applies, and 0 is no limit."""
+
+    train_window: Amount = 0
+    rivals: Probability = 0
+    strategy: Literal["shortest", "longest", "multiple"] = "multiple"
+    augment: Literal["none", "distractor"] = "none"
+    fill_knowledge: bool = False
+    steps: Amount = 0
+    epochs: Number = 3
+    batch_size: Count = 8
+    accumulation: Count = 1
+    learning_rate: Rate = 3e-5
+    added_rate: Number = 0
+    warmup: Share = 0.1
+    weight_decay: Number = 0.01
+    validations: Count = 5
+    dev_tokens: Amount = 0
+    pretraining_steps: Amount = 0
+    pretraining_epochs: Number = 1
+    pretraining_rate: Rate = 2e-5
+
+
+# Less than one pass over the data cannot overfit, so dropout would only cost time.
+_SHORT = {
+    "residual": True,
+    "window": 384,
+    "train_window": 192,
+    "dropout": 0,
+    "freeze_embeddings": True,
+    "added_rate": 1e-4,
+    "fill_knowledge": True,
+    "validations": 1,
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "quick": _SHORT
+    | {
+        "backbone": "deepset/tinyroberta-squad2",
+        "steps": 240,
+        "epochs": 1,
+        "learning_rate": 5e-5,
+        "frozen_layers": 2,
+        "dev_tokens": 20_000,
+        "pretraining_steps": 30,
+    },
+    "base": _SHORT
+    | {
+        "backbone": "deepset/roberta-base-squad2",
+        "steps": 700,
+        "epochs": 3,
+        "learning_rate": 4e-5,
+        "frozen_layers": 3,
+        "rivals": 0.5,
+        "dev_tokens": 120_000,
+        "pretraining_steps": 40,
+    },
+    "paper": {},
+}
+"""From the cheapest to the best."""
+
+
+# On top of a preset: the whole of dev where it must choose a threshold, and a moment's training for the sample.
+_ON_DATASET: dict[str, dict[str, Any]] = {
+    "quick:molweni": {"dev_tokens": 0},
+    "base:molweni": {"dev_tokens": 0},
+    "quick:demo": {"epochs": 0.25, "pretraining_epochs": 0.4, "dev_tokens": 3_000},
+}
+_LIMITS = (("steps", "epochs"), ("pretraining_steps", "pretraining_epochs"))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides a trained model, bar the data. `changed` is where it departs from the preset."""
+
+    architecture: Plugin
+    preset: str
+    seed: int
+    settings: Settings
+    options: Any
+    changed: dict[str, Any]
+    report_to: Tracker = "none"
+
+    @property
+    def model(self) -> str:
+        return self.architecture.name
+
+    def to_json(self) -> dict[str, Any]:
+        """Without `report_to`, which changes no weight."""
+        own = not self.architecture.built_in
+        return {
+            "model": self.model,
+            "own_class": self.architecture.target.__name__ if own else None,
+            "source": self.architecture.source if own else None,
+            "preset": self.preset,
+            "seed": self.seed,
+            "settings": asdict(self.settings),
+            "options": asdict(self.options),
+            "changed": self.changed,
+        }
+
+
+def make_recipe(architecture: Plugin, preset: str, dataset: str, seed: int, overrides: Mapping[str, Any]) -> Recipe:
+    preset = choose("preset", preset, PRESETS)
+    if type(seed) is not int or not 0 <= seed < 2**32:
+        raise UserError(f"The seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}.")
+    kind, special = architecture.target, f"{preset}:{dataset}"
+    usual = asdict(Settings()) | vars(kind.Options()) | PRESETS[preset] | _ON_DATASET.get(special, {})
+    usual |= {**kind.presets.get(preset, {}), **kind.presets.get(special, {})}
+    given = check_settings(architecture, overrides)
+    report_to = given.pop("report_to", "none")
+    values = usual | given
+    changed = {key: value for key, value in given.items() if value != usual[key]}
+    # Asking for steps lifts the preset's limit on epochs, and the other way round.
+    for pair in _LIMITS:
+        for asked, other in (pair, pair[::-1]):
+            if given.get(asked) and other not in given and usual[other]:
+                values[other], changed[asked] = 0, given[asked]
+        if not any(values[key] for key in pair):
+            raise UserError(f"{pair[0]} and {pair[1]} are both 0, so training would have no end. Set one.")
+    settings = Settings(**{field.name: values[field.name] for field in fields(Settings)})
+    options = kind.Options(**{field.name: values[field.name] for field in fields(kind.Options)})
+    return Recipe(architecture, preset, seed, settings, options, changed, report_to)
+
+
+def check_settings(architecture: Plugin, values: Mapping[str, Any]) -> dict[str, Any]:
+    """`values`, each checked against its field of `Settings` or of the architecture's `Options`."""
+    hints: dict[str, Any] = {"report_to": Tracker}
+    for kind in (Settings, architecture.target.Options):
+        own = get_type_hints(kind, include_extras=True)
+        hints |= {field.name: own[field.name] for field in fields(kind)}
+    for key in values:
+        if key not in hints:
+            raise unknown(f"setting of {architecture.name}:", key, sorted(hints))
+    return {key: _checked(key, value, hints[key]) for key, value in values.items()}
+
+
+def _checked(key: str, value: Any, hint: Any) -> Any:
+    """`--set` reads 12 as a number, whatever its field is, so a field of text takes it back."""
+    if get_origin(hint) is Literal and all(isinstance(choice, str) for choice in get_args(hint)):
+        return choose(key, str(value), get_args(hint))
+    return str(value) if hint is str else checked(hint, value, key)

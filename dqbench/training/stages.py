@@ -1,0 +1,71 @@
+"""The stages that may precede training on the data set, as `Architecture.pretrain` asks for them."""
+
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from dqbench.console import warn
+from dqbench.data import Dataset, load_dataset
+from dqbench.data.catalog import SAMPLE
+from dqbench.data.traits import PASSAGES
+from dqbench.files import PathLike
+from dqbench.models.base import Architecture
+from dqbench.spans.runtime import Runtime
+from dqbench.spans.windows import Featuriser
+from dqbench.training.backbones import load_backbone, load_config, reader_training
+from dqbench.training.dialogue_pretraining import pretrained_encoder
+from dqbench.training.lessons import collate_lessons, count_steps, training_lessons
+from dqbench.training.loop import Task
+from dqbench.training.recipe import Settings
+from dqbench.training.stage_cache import BATCH_SIZE, SEED, cached_stage, stage_settings
+from dqbench.user_code import source_digests
+
+
+@dataclass
+class Pretraining:
+    """The `Stages` of one training."""
+
+    settings: Settings
+    featuriser: Featuriser
+    runtime: Runtime
+    data: Dataset
+    data_dir: PathLike | None
+    extra_data: list[str] = field(default_factory=list)
+
+    def on_questions(self, architecture: type[Architecture], options: Any, corpus: str) -> dict[str, Tensor]:
+        name, data = self._corpus(corpus)
+        settings = stage_settings(self.settings)
+        most = settings.steps * BATCH_SIZE
+        used = f"{most:,} of " if 0 < most < len(data) else ""
+        self.extra_data.append(f"{name} ({used}{len(data):,} questions; pretraining)")
+
+        def build() -> tuple[nn.Module, Task]:
+            model = architecture(load_backbone(settings), options, settings)
+            model.freeze()
+            lessons = training_lessons(data.examples, self.featuriser, settings, SEED, most)
+            steps = count_steps(len(lessons), BATCH_SIZE, settings.steps, settings.epochs)
+            collate = partial(collate_lessons, collate=model.collate, featuriser=self.featuriser)
+            return model, Task("Pretraining", lessons, collate, steps, model.inherited())
+
+        code = [architecture.__name__, source_digests(architecture)]
+        key = [code, asdict(options), asdict(self.featuriser.layout), data.content_fingerprint]
+        return cached_stage(key, settings, self.runtime, build)
+
+    def on_dialogues(self) -> dict[str, Tensor]:
+        return pretrained_encoder(self.data.dialogues, self.featuriser, stage_settings(self.settings), self.runtime)
+
+    def warn_of_trained_backbone(self) -> None:
+        if reader_training(load_config(self.settings), self.settings.backbone):
+            warn(
+                f"{self.settings.backbone} is a trained reader, so it already has the external knowledge. For this "
+                "ablation, give every row a plain one: --set backbone=google-bert/bert-base-uncased"
+            )
+
+    def _corpus(self, corpus: str) -> tuple[str, Dataset]:
+        if corpus == "auto" and self.data.traits.sample:
+            return "the sample's passages", load_dataset(SAMPLE / "passages.jsonl")
+        data = load_dataset(PASSAGES if corpus == "auto" else corpus, "train", data_dir=self.data_dir)
+        return (f"{data.traits.title}, {Path(data.origin).name}" if data.traits.hub else data.name), data

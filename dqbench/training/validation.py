@@ -1,0 +1,59 @@
+"""The choices made on dev, with the harness's own scorer: the no-answer threshold and the checkpoint."""
+
+import random
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from dqbench import processes
+from dqbench.dialogue import Example, Prediction
+from dqbench.scoring import Row, score_row
+from dqbench.spans.windows import Featuriser
+from dqbench.training.reader import NEVER, TrainedReader
+
+
+def dev_sample(examples: Sequence[Example], featuriser: Featuriser, most_tokens: int) -> list[Example]:
+    """Questions drawn at random, the same for every seed, until their dialogues hold `most_tokens` (0: all)."""
+    if not most_tokens:
+        return list(examples)
+    prepared = featuriser.prepare([example.query for example in examples])
+    chosen = []
+    for index in random.Random(0).sample(range(len(examples)), len(examples)):
+        chosen.append(index)
+        most_tokens -= len(prepared[index][0].ids) + len(prepared[index][1].ids)
+        if most_tokens <= 0:
+            break
+    return [examples[index] for index in sorted(chosen)]
+
+
+def validate(reader: TrainedReader, examples: Sequence[Example]) -> tuple[list[Row], float]:
+    """The scored answers of a reader that does not yet abstain, under the threshold that suits them best."""
+    own = {example.id: example.query for example in processes.own_share(examples)}
+    by_id = ChainMap(*processes.gather(dict(zip(own, reader.predict(list(own.values())), strict=True))))
+    predictions = [by_id[example.id] for example in examples]
+    answered = [score_row(e, p) for e, p in zip(examples, predictions, strict=True)]
+    if not examples[0].query.may_abstain:
+        return answered, NEVER
+    silent = [score_row(e, _abstention(p)) for e, p in zip(examples, predictions, strict=True)]
+    probabilities = [p.no_answer_probability or 0.0 for p in predictions]
+    gains = [no.scores["f1"] - yes.scores["f1"] for no, yes in zip(silent, answered, strict=True)]
+    threshold = best_threshold(probabilities, gains)
+    rows = [no if p > threshold else yes for p, no, yes in zip(probabilities, silent, answered, strict=True)]
+    return rows, threshold
+
+
+def best_threshold(probabilities: Sequence[float], gains: Sequence[float]) -> float:
+    """The threshold above which abstaining gains most in total, midway between two probabilities."""
+    ranked = sorted(zip(probabilities, gains, strict=True), reverse=True)
+    levels = [(p, sum(gain for _, gain in group)) for p, group in groupby(ranked, lambda pair: pair[0]) if p > 0]
+    threshold, best, total = NEVER, 0.0, 0.0
+    for (probability, gain), (lower, _) in zip(levels, [*levels[1:], (0.0, 0.0)], strict=False):
+        total += gain
+        if total > best:
+            threshold, best = (probability + lower) / 2, total
+    return threshold
+
+
+def _abstention(prediction: Prediction) -> Prediction:
+    return replace(prediction, text="")

@@ -1,0 +1,3 @@
+from lib import Reader
+
+model = Reader(2)

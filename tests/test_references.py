@@ -1,0 +1,74 @@
+"""`ref:` runs."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import dqbench
+from dqbench import Prediction, UserError
+from dqbench.runs import references
+
+
+class Seeded:
+    """Answers with a speaker's name, the first words of an utterance, or nothing."""
+
+    def __init__(self, seed):
+        self.seed, self.details = seed, {"seed": seed}
+
+    def predict(self, queries):
+        return [self.answer(query, (len(query.question) + self.seed) % 3) for query in queries]
+
+    def answer(self, query, index):
+        turn = query.dialogue.utterances[index]
+        options = [Prediction(""), Prediction(turn.speakers[-1], 1, 0, speaker=True), Prediction(turn.text[:9], 2, 0)]
+        return replace(options[index], no_answer_probability=0.25, confidence=0.5)
+
+
+@pytest.fixture
+def measured(monkeypatch, tmp_path, demo):
+    runs = [dqbench.evaluate(Seeded(seed), "demo") for seed in (0, 1)]
+    seeds = [references.as_seed(run, "a command") for run in runs]
+    (tmp_path / "shipped").mkdir()
+    monkeypatch.setattr(references, "FOLDER", tmp_path / "shipped")
+    content = {"dataset": "demo", "split": "test", "data": demo.content_fingerprint, "seeds": seeds}
+    Path("shipped/demo-seeded-quick.json").write_text(json.dumps(content))
+    return runs
+
+
+def test_a_reference_gives_back_its_runs_wherever_a_run_is_taken(measured, cli):
+    name = "ref:demo-seeded-quick"
+    assert [run.rows for run in dqbench.load_runs(name)] == [run.rows for run in measured]
+    assert dqbench.load_run(f"{name}@1").rows == measured[1].rows
+    mine = dqbench.evaluate("lexical", "demo")
+    expected = dqbench.compare(measured, mine).comparisons
+    assert cli("compare", name, mine.path, "--json").json["comparisons"] == expected
+    assert dqbench.report(name, mine, format="csv") == dqbench.report(measured, mine, format="csv")
+    assert len(cli("models", "--json").json["references"][name]) == 2
+    Path("e.toml").write_text(f'datasets = "demo"\nmodels = ["{name}", "lexical"]')
+    assert dqbench.run_experiment("e.toml").comparisons["Sample test"].comparisons == expected
+
+
+def test_mistakes(measured, demo):
+    with pytest.raises(UserError, match="Choose from: ref:demo-seeded-quick"):
+        dqbench.load_runs("ref:nothing")
+    with pytest.raises(UserError, match="2 seeds"):
+        dqbench.load_run("ref:demo-seeded-quick")
+    with pytest.raises(UserError, match="different questions"):
+        dqbench.compare("ref:demo-seeded-quick", dqbench.evaluate("lexical", "demo", "dev"))
+    file = Path("shipped/demo-seeded-quick.json")
+    file.write_text(file.read_text().replace(demo.content_fingerprint, "another"))
+    with pytest.raises(UserError, match="was measured on the released"):
+        dqbench.load_runs("ref:demo-seeded-quick")
+
+
+def test_the_shipped_runs_are_small_and_well_formed():
+    assert sum(path.stat().st_size for path in references.FOLDER.parents[1].rglob("*") if path.suffix != ".pyc") < 5e6
+    assert all(references.read_reference(name)["seeds"] for name in references.names())
+
+
+@pytest.mark.parametrize("name", references.names())
+def test_a_shipped_run_gives_its_measured_scores_on_the_real_data(shared, name):
+    for run, seed in zip(dqbench.load_runs(name), references.read_reference(name)["seeds"], strict=True):
+        assert run.metrics == pytest.approx(seed["metrics"])

@@ -1,11 +1,14 @@
 """The nouns that every other module shares. Offsets count characters, ends exclusive."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 NOTE = "#NOTE#"
 """The speaker of a stage direction."""
 NOT_PEOPLE = frozenset({NOTE, "#ALL#"})
+UNSPACED = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]")
+"""A character of a script that puts no spaces between its words, such as Chinese, Japanese or Thai."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,17 +28,18 @@ class Utterance:
     def find(self, text: str, start: int | None = None, *, speaker: bool = False) -> int | None:
         """Where `text` begins, in any letter case, in the words or else (`speaker`) in one of the names.
 
-        With `start`, only that offset is tried.
+        With `start`, only that offset is tried. Without, whole words are preferred, and then the same letter case.
         """
-        wanted = fold(text)
-        for source in self.speakers if speaker else (self.text,):
-            if start is None:
-                found = source.find(text) if text in source else fold(source).find(wanted)
-                if found >= 0:
-                    return found
-            elif start >= 0 and fold(source[start : start + len(text)]) == wanted:
-                return start
-        return None
+        sources = self.speakers if speaker else (self.text,)
+        if start is not None:
+            fits = start >= 0 and any(fold(source[start : start + len(text)]) == fold(text) for source in sources)
+            return start if fits else None
+        found = [
+            (not is_whole(source, at, at + len(text)), not source.startswith(text, at), number, at)
+            for number, source in enumerate(sources)
+            for at in occurrences(fold(text), fold(source))
+        ]
+        return min(found)[-1] if found else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,3 +206,17 @@ class Prediction:
 def fold(text: str) -> str:
     """Lower-case `text` without moving any offset, which `str.lower` does after "İ"."""
     return text.replace("İ", "i").lower().replace("ς", "σ")
+
+
+def occurrences(text: str, source: str) -> Iterator[int]:
+    """Every offset at which `text` begins in `source`."""
+    at = source.find(text)
+    while at >= 0:
+        yield at
+        at = source.find(text, at + 1)
+
+
+def is_whole(source: str, start: int, end: int) -> bool:
+    """Does this part of `source` begin and end between words? "ten" in "often" does not."""
+    pairs = (source[edge - 1 : edge + 1] for edge in (start, end) if 0 < edge < len(source))
+    return not any(pair.isalnum() and not UNSPACED.search(pair) for pair in pairs)

@@ -87,7 +87,6 @@ def test_parquet_and_hub_folders(demo, tmp_path):
     [
         ('"d1",', '"d1"', "line 2, column 13: malformed JSON"),
         ('"in the van"', '"in the car"', "line 2, questions[0], answers[0]: the answer 'in the car' is not in"),
-        ('"utterance": 0', '"utterance": 0, "start": 3', "starts at 10, not at 3"),
         ('"utterance": 0', '"utterance": -1', "there is no utterance -1"),
         (', "speaker": true', "", 'Add "speaker": true'),
         ('"q2"', '"q3"', "'q3' is repeated"),
@@ -230,3 +229,76 @@ def test_export_loses_nothing(shared, cli, name):
     data = load_dataset(name)
     assert cli("data", "export", name, "--out", "out.jsonl").code == 0
     assert load_dataset("out.jsonl", abstain=data.may_abstain).examples == data.examples
+
+
+CASES = Path(__file__).parent / "cases/data"
+
+
+@pytest.mark.parametrize(("name", "starts"), [("offset-off-by-one", [49, 26]), ("offset-emoji", [51])])
+def test_an_offset_that_is_off_is_repaired_with_one_warning(capsys, name, starts):
+    data = load_dataset(CASES / f"{name}.json")
+    assert [example.answers[0].start for example in data.examples] == starts
+    assert " ".join(capsys.readouterr().err.split()).count("1 of its answers did not lie") == 1
+
+
+def test_the_nearest_match_is_taken_in_every_layout():
+    turn = {"speaker": "Al", "text": "go on, go on, go on"}
+    ours = {
+        "id": 1,
+        "utterances": [turn],
+        "questions": [{"id": 1, "question": "?", "answers": [{"text": "go", "utterance": 0, "start": 8}]}],
+    }
+    molweni = {"edus": [turn], "qas": [{"id": 1, "question": "?", "answers": [{"text": "go", "answer_start": 12}]}]}
+    for content in (ours, molweni):
+        assert load_dataset(write(content)).examples[0].answers == (Answer("go", 0, 7),)
+
+
+@pytest.mark.parametrize(
+    ("name", "messages"),
+    [
+        ("overwritten-utterance.json", ["'in the van' is not in", "'The saw' is not in"]),
+        ("is-impossible.json", ["'is_impossible' is true, but it has 'answers'"]),
+        ("misnamed-answers.jsonl", ["found 'label' but no 'answers'", "questions[1]: there is no 'answers'"]),
+        ("label-studio.json", ["not a known layout", "SQuAD's"]),
+    ],
+)
+def test_faulty_exports_are_refused_with_every_cause(cli, name, messages):
+    for command in (("data", "audit"), ("eval", "-m", "lexical", "--abstain", "-d")):
+        result = cli(*command, CASES / name)
+        assert result.code == 2
+        assert [message for message in messages if message not in result.err] == []
+
+
+def test_the_audit_lists_more_faults_than_other_commands_show(cli):
+    questions = [{"id": n, "question": "?", "answers": [{"text": f"no{n}", "utterance": 0}]} for n in range(9)]
+    file = write(LINE | {"questions": questions})
+    assert "And 6 more" in cli("eval", "-m", "lexical", "-d", file).err
+    assert cli("data", "audit", file).err.count("is not in utterance") == 9
+
+
+def test_quacs_cannotanswer_is_no_answer():
+    assert dqbench.score(CASES / "quac.pred.json", CASES / "quac.json", abstain=True).metrics["f1"] == 100
+
+
+def test_an_edited_molweni_file_is_known_under_any_name():
+    answers = [{"text": "hi", "answer_start": 4}]
+    questions = [{"id": key, "question": "What?", "answers": answers} for key in sources._SOME_IDS["molweni"]["test"]]
+    dialogue = {"edus": [{"speaker": "Al", "text": "hi"}], "qas": questions}
+    assert load_dataset(write({"data": {"dialogues": [dialogue]}}, "x.json")).note == "not the released file"
+    assert load_dataset(write({"data": {"dialogues": [dialogue | {"qas": questions[:1]}]}}, "test.json")).note == ""
+
+
+def test_the_released_molweni_file_is_not_called_edited(shared):
+    content = gzip.decompress((shared / "data/molweni/test.json.gz").read_bytes())
+    for name, text, note in (("a.json", content, ""), ("b.json", content.replace(b"What ", b"what ", 1), "not the")):
+        Path(name).write_bytes(text)
+        assert load_dataset(name, abstain=True).note[:7] == note
+
+
+def test_a_hub_data_set_with_configurations_and_only_a_test_split(demo, tmp_path):
+    for name, part in (("a", demo.head(5)), ("b", demo)):
+        part.save(f"repo/{name}.jsonl")
+    tables = "".join(f"- config_name: {n}\n  data_files:\n  - split: test\n    path: {n}.jsonl\n" for n in "ab")
+    write(f"---\nconfigs:\n{tables}---\n", "repo/README.md")
+    assert len(load_dataset(f"hf:{tmp_path}/repo:a", abstain=True)) == 5
+    assert dqbench.attack("distractor", "lexical", f"hf:{tmp_path}/repo:b", abstain=True).results["attacked"]

@@ -194,7 +194,8 @@ class Server(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        prompt = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
+        self.server.request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        prompt = self.server.request["messages"][0]["content"]
         with self.server.lock:
             self.server.attempts[prompt] += 1
         reply = self.server.behave(prompt.rpartition("Question: ")[2].split("\n")[0], self.server.attempts[prompt])
@@ -316,7 +317,7 @@ def test_the_key_is_in_no_file_and_no_message(server, cli):
 @pytest.mark.parametrize(
     ("reply", "problem"),
     [
-        (error(400, "This model's maximum context length is 8 tokens"), replies.TOO_LONG),
+        (error(400, "This model's maximum context length is 2048 tokens"), replies.TOO_LONG),
         ((200, {"choices": [{"message": {"content": "unanswerable"}, "finish_reason": "length"}]}), replies.CUT_OFF),
         ((200, {"choices": []}), replies.EMPTY),
     ],
@@ -330,3 +331,98 @@ def test_bad_replies_are_counted(server, reply, problem):
 def test_a_server_that_cuts_the_prompt_is_noticed(server, cli):
     server.behave = lambda *_: (200, {"choices": [{"message": {"content": "a"}}], "usage": {"prompt_tokens": 20}})
     assert "3 prompts that the server seems to have cut" in cli("eval", *server.flags, "--limit", 3).out
+
+
+CASES = Path(__file__).parent / "cases"
+SENT = {case["case"]: case for case in map(json.loads, (CASES / "replies.jsonl").read_text().splitlines())}
+VAN = '"in the van" (utterance 1)'
+
+
+def sent(name):
+    case = SENT[name]
+    return case["status"], {"choices": [case["choice"]]} if "choice" in case else {"error": case["error"]}
+
+
+def ask_about_the_ladder(server):
+    return dqbench.evaluate("openai:m", CASES / "data/ladder.jsonl", options=server.options).rows[0].prediction
+
+
+@pytest.mark.parametrize("name", [name for name, case in SENT.items() if case["right"].startswith("in the van")])
+def test_reasoning_before_or_after_the_answer(server, name):
+    server.behave = lambda *_: sent(name)
+    found = ask_about_the_ladder(server)
+    assert (found.text, found.utterance, found.problem) == ("in the van", 1, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "problem", "raw"),
+    [
+        ("refusal", replies.REFUSED, "I cannot help with that."),
+        ("filtered reply", replies.FILTERED, '"in the'),
+        ("filtered prompt", replies.FILTERED, "The prompt was filtered."),
+    ],
+)
+def test_a_refusal_or_a_filter_is_one_counted_problem(server, demo, name, problem, raw):
+    server.behave = lambda question, attempt: sent(name) if question == demo.examples[1].question else "unanswerable"
+    run = dqbench.evaluate("openai:m", "demo", options=server.options, limit=4)
+    assert (run.results["problems"], run.rows[1].prediction.raw, server.attempts.total()) == ({problem: 1}, raw, 4)
+
+
+def test_a_refused_max_tokens_is_sent_under_its_newer_name(server):
+    server.behave = lambda *_: sent("max_tokens refused") if "max_tokens" in server.request else VAN
+    assert ask_about_the_ladder(server).text == "in the van"
+    assert server.request["max_completion_tokens"] == 1024
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("temperature refused", "temperature=null"),
+        ("no credit", "billing"),
+        ("max_tokens above the context", "(?s)is too large.*Lower --set max_tokens"),
+    ],
+)
+def test_what_no_question_can_pass_stops_at_once(server, name, advice):
+    server.behave = lambda *_: sent(name)
+    with pytest.raises(UserError, match=advice):
+        ask_about_the_ladder(server)
+    assert server.attempts.total() == 1
+
+
+def test_the_advised_setting_may_use_the_same_folder(server, cli):
+    server.behave = lambda *_: sent("temperature refused") if "temperature" in server.request else VAN
+    assert cli("eval", *server.flags, "--out", "run").code == 2
+    assert cli("eval", *server.flags, "--out", "run", "--set", "temperature=null").code == 0
+
+
+def test_no_part_of_a_long_key_is_printed(server, cli, monkeypatch):
+    key = "sk-" + "".join(random.Random(0).choices("abcdefghijklmnopqrstuvwxyz0123456789", k=160))
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    for quoted in (key, f"{key[:40]}..."):
+        server.behave = lambda *_, quoted=quoted: error(401, f"{'Wrong. ' * 60} {quoted}")
+        outcome = cli("eval", *server.flags)
+        assert (outcome.code, "[key]" in outcome.err, key[3:15] in outcome.err) == (2, True, False)
+
+
+def test_a_finished_run_costs_no_request(server):
+    for _ in range(2):
+        dqbench.evaluate("openai:m", "demo", options=server.options, limit=5, out="run")
+    assert server.attempts.total() == 5
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        ("[THINK]", "[/THINK]"),
+        ("<think>", "</think>"),
+        ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),
+    ],
+)
+def test_a_local_models_reasoning_is_set_apart_even_by_special_tokens(language_model, marks):
+    model = dqbench.adapters.load_model(language_model("chat")).adapter
+    model.tokenizer.add_tokens(
+        ["[THINK]", "[/THINK]", "<think>", "</think>", "<|channel|>", "<|message|>"], special_tokens=True
+    )
+    reply = model.tokenizer(f'{marks[0]}Maybe "in the shed" (utterance 2).{marks[1]}{VAN}').input_ids
+    query = dqbench.load_dataset(CASES / "data/ladder.jsonl").queries[0]
+    assert model._read(reply, query).text == "in the van"

@@ -2,6 +2,7 @@ import json
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from scipy import stats
 import dqbench
 from dqbench import Answer, Dialogue, Example, Prediction, Query, Utterance
 from dqbench.scoring import score_row
+from dqbench.scoring.metrics import score_answer
 from dqbench.scoring.slices import groups_of
 
 TALK = Dialogue(
@@ -162,3 +164,20 @@ assert not {"torch", "transformers", "datasets", "pooch"} & set(sys.modules)
 def test_score_checks_a_mapping_as_it_checks_a_file(demo, answer):
     with pytest.raises(dqbench.UserError, match=demo.examples[0].id):
         dqbench.score({demo.examples[0].id: answer}, demo, allow_missing=True)
+
+
+def test_a_reply_is_not_located_inside_another_word():
+    turns = ("We often meet.", "It is often at ten.", "我们十点见")
+    talk = Example(Query("q", "When?", Dialogue("d", tuple(Utterance(("Al",), text) for text in turns))), ())
+    rows = [score_row(talk, Prediction(text)) for text in ("ten", "oft", "十点")]
+    assert [(row.prediction.utterance, row.prediction.start) for row in rows] == [(1, 15), (None, None), (2, 2)]
+    assert "not_span" in rows[1].flags
+
+
+def test_the_figures_of_squads_own_scorer():
+    """tests/cases/squad-scores.json was computed by `squad_metrics` of transformers 4.57."""
+    cases = json.loads((Path(__file__).parent / "cases/squad-scores.json").read_bytes())
+    assert len(cases) > 100
+    for text, golds, exact, f1 in cases:
+        found = score_answer(Prediction(text), [Answer(gold, 0, 0) for gold in golds], "squad")
+        assert (found["em"], found["f1"]) == pytest.approx((100 * exact, 100 * f1), abs=0.001)

@@ -17,7 +17,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from dqbench import plugins, user_code
+from dqbench import plugins, secrecy, user_code
 from dqbench.attacks.control import small_talk
 from dqbench.dialogue import Example
 from dqbench.errors import UserError
@@ -111,7 +111,7 @@ def load_attack(attack: Any, options: Mapping[str, Any] | None = None) -> Attack
     if plugin.built_in:
         return Attack(name, found, found.settings)
     source = digest([plugin.source, getattr(found, "__qualname__", ""), user_code.plain_state(found)])
-    return Attack(name, found, dict(sorted(options.items())), arguments, source, plugin.folder)
+    return Attack(name, found, secrecy.without_secrets(dict(sorted(options.items()))), arguments, source, plugin.folder)
 
 
 def _check_options(name: str, target: Callable[..., Any], options: Mapping[str, Any], given: int) -> None:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from dqbench.attacks.english import lexicon as lx
 from dqbench.attacks.english.names import FIRST_NAMES, SURNAMES, TITLES, is_form, is_personal, strangers
 from dqbench.attacks.english.spelling import Spelling
-from dqbench.dialogue import Answer, Example, Knowledge, Utterance, fold
+from dqbench.dialogue import UNSPACED, Answer, Example, Knowledge, Utterance, fold
 
 _WORD = re.compile(r"\w+")
 # Train speakers who appear this seldom are too often roles or mistakes to be looked for in other dialogues.
@@ -39,6 +39,8 @@ class Rename:
         self._cast = tuple(sorted(recurring, key=lambda speaker: (-len(seen[speaker]), speaker)))
 
     def __call__(self, example: Example, rng: random.Random) -> Example | None:
+        if _is_unspaced(example):
+            return None
         swap = _choose_names(example, self._cast, rng)
         old = example.dialogue
         utterances = tuple(Utterance(tuple(map(swap, u.speakers)), swap(u.text)) for u in old.utterances)
@@ -52,7 +54,17 @@ class Rename:
         )
 
     def skip_reason(self, example: Example) -> str:
+        if _is_unspaced(example):
+            return "rename cannot find names in a script without spaces, such as Chinese"
         return "nobody has a name to swap"
+
+
+def _is_unspaced(example: Example) -> bool:
+    """A stray word in such a script does no harm, but a name in it does, and so does a text of it."""
+    text = f"{example.dialogue} {example.question}"
+    if text.isascii():
+        return False
+    return 5 * len(UNSPACED.findall(text)) > len(text) or any(map(UNSPACED.search, example.dialogue.speakers))
 
 
 @dataclass(frozen=True)

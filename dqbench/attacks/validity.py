@@ -8,15 +8,17 @@ from dqbench.dialogue import Answer, Example, Utterance
 from dqbench.text import normalize, question_type
 
 _FIRST_PERSON = frozenset({"i", "me", "myself"})
-_USE_INSERT = "Add utterances with dqbench.attacks.insert; to rewrite anything, set changes_gold = True."
+_USE_INSERT = "Add utterances with dqbench.attacks.insert."
+_ALLOW_REWORDING = "Add utterances with dqbench.attacks.insert; to reword anything, set changes_gold = True."
 
 
 def broken_rule(original: Example, attacked: Example, *, changes_gold: bool = False) -> str | None:
     """The first rule that `attacked` breaks, with the next step."""
     return (
         _malformed(original, attacked)
+        or (None if changes_gold else _reworded(original, attacked))
         or _lost_gold(original, attacked)
-        or (None if changes_gold else _rewritten(original, attacked))
+        or (None if changes_gold else _moved(original, attacked))
         or _bad_insertion(attacked)
     )
 
@@ -72,18 +74,23 @@ def _lost_gold(original: Example, attacked: Example) -> str | None:
     for old, new in zip(original.answers, attacked.answers, strict=True):
         turn = attacked.dialogue.utterances[kept[old.utterance]]
         if new.utterance != kept[old.utterance] or turn.find(new.text, new.start, speaker=new.speaker) is None:
-            return f"gold positions must select the gold, but miss {new.text!r}. {_USE_INSERT}"
+            return f"gold positions must select the gold, but miss {new.text!r}. Move each answer with its words."
     return None
 
 
-def _rewritten(original: Example, attacked: Example) -> str | None:
+def _reworded(original: Example, attacked: Example) -> str | None:
     kept = _kept(attacked)
     if tuple(attacked.dialogue.utterances[i] for i in kept) != original.dialogue.utterances:
-        return f"original utterances must stay intact and in order. {_USE_INSERT}"
+        return f"original utterances must stay intact and in order. {_ALLOW_REWORDING}"
     if attacked.question != original.question:
-        return f"the question must stay the same. {_USE_INSERT}"
+        return f"the question must stay the same. {_ALLOW_REWORDING}"
+    return None
+
+
+def _moved(original: Example, attacked: Example) -> str | None:
+    kept = _kept(attacked)
     if list(attacked.answers) != [replace(a, utterance=kept[a.utterance]) for a in original.answers]:
-        return f"the gold answers must stay the same. {_USE_INSERT}"
+        return f"the gold answers must stay the same. {_ALLOW_REWORDING}"
     old, new = original.dialogue.knowledge, attacked.dialogue.knowledge
     mentions = {replace(m, utterance=kept[m.utterance]) for m in old.mentions}
     links = {replace(link, source=kept[link.source], target=kept[link.target]) for link in old.links}

@@ -1,9 +1,11 @@
 """Standard output carries the result and nothing else."""
 
+import ctypes
 import json
+import os
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 import typer
@@ -11,10 +13,24 @@ import typer
 from dqbench import processes
 from dqbench.console import notice
 
+_STDOUT, _STDERR = 1, 2
 
-def quiet_stdout() -> AbstractContextManager[Any]:
-    """Send what an adapter or a library prints to standard error."""
-    return redirect_stdout(sys.stderr)
+
+@contextmanager
+def quiet_stdout() -> Iterator[None]:
+    """Send to standard error what an adapter prints, and what its subprocesses and C libraries print too."""
+    sys.stdout.flush()
+    saved = os.dup(_STDOUT)
+    os.dup2(_STDERR, _STDOUT)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(saved, _STDOUT)
+        os.close(saved)
 
 
 def emit(as_json: bool, value: Any, display: Callable[[], None]) -> None:

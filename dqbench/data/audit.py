@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dqbench.data.dataset import Dataset
-from dqbench.dialogue import Answer, Example
+from dqbench.dialogue import Answer, Example, is_whole
 from dqbench.text import normalize, question_type
 
 
@@ -69,7 +69,4 @@ def _gold(example: Example) -> set[str]:
 def _splits_word(example: Example, answer: Answer) -> bool:
     utterance = example.dialogue.utterances[answer.utterance]
     sources = utterance.speakers if answer.speaker else (utterance.text,)
-    return all(
-        any(0 < edge < len(source) and source[edge - 1 : edge + 1].isalnum() for edge in (answer.start, answer.end))
-        for source in sources
-    )
+    return not any(is_whole(source, answer.start, answer.end) for source in sources)

@@ -1,10 +1,12 @@
 """Checked construction of dialogues and answers, for every reader."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from dqbench.data.records import Record
-from dqbench.dialogue import Answer, Dialogue, Utterance
+from dqbench.dialogue import Answer, Dialogue, Utterance, fold, occurrences
+from dqbench.errors import UserError
 
 MAX_UTTERANCES = 20_000
 MAX_DIALOGUE_CHARACTERS = 2_000_000
@@ -12,11 +14,60 @@ MAX_DIALOGUE_CHARACTERS = 2_000_000
 
 @dataclass
 class Remarks:
-    """What the readers noticed and went past, for the audit."""
+    """What the readers noticed and went past. A file with `faults` is refused once all of them are known."""
 
+    faults: list[str] = field(default_factory=list)
     misplaced: list[str] = field(default_factory=list)  # questions whose answer disagrees with its offsets
     unasked: list[Dialogue] = field(default_factory=list)  # dialogues with no questions
     stray_links: int = 0  # discourse links that point outside their dialogue
+    layouts: set[str] = field(default_factory=set)  # the released layouts that the file is in
+
+    def mover(self, question_id: str) -> Callable[[], None]:
+        """For `make_answer`: notes that an answer of this question was off its offset."""
+        return lambda: self.misplaced.append(question_id)
+
+    @contextmanager
+    def noting_faults(self) -> Iterator[None]:
+        """Note a fault in the block, and go on after it."""
+        try:
+            yield
+        except UserError as error:
+            self.faults.append(str(error))
+
+
+class Faults(UserError):
+    """All that is wrong with a data file. The message shows the first few."""
+
+    def __init__(self, faults: list[str], most: int | None = 3) -> None:
+        shown = faults[:most]
+        more = [f"And {len(faults) - len(shown):,} more: dqbench data audit lists them all."] if faults != shown else []
+        super().__init__("\n".join(shown + more))
+        self.faults = faults
+
+
+def read_answers(
+    question: Record, remarks: Remarks, make: Callable[[Record], Answer], answers: list[Record] | None = None
+) -> tuple[Answer, ...]:
+    """A question's gold, from its `answers`. Only an empty list says that it is unanswerable."""
+    if answers is None:
+        if not question.has("answers"):
+            strays = [key for key in question.fields if key.lower().startswith(("answ", "gold", "label"))]
+            found = f"found {strays[0]!r} but" if strays and "answers" not in map(str.lower, strays) else "there is"
+            raise question.error(f"{found} no 'answers' list. Add it, and leave it empty only if there is no answer.")
+        answers = question.children("answers")
+    impossible = question.optional("is_impossible", bool)
+    if impossible is not None and impossible == bool(answers):
+        has = "has" if answers else "has no"
+        raise question.error(f"'is_impossible' is {str(impossible).lower()}, but it {has} 'answers'. Correct one.")
+    gold = []
+    for answer in answers:
+        with remarks.noting_faults():
+            gold.append(make(answer))
+    return tuple(gold)
+
+
+def nearest_match(text: str, source: str, start: int) -> int | None:
+    return min(occurrences(fold(text), fold(source)), key=lambda at: abs(at - start), default=None)
 
 
 def make_dialogue(record: Record, dialogue_id: str, utterances: Iterable[Utterance]) -> Dialogue:
@@ -37,17 +88,28 @@ def utterance_at(record: Record, dialogue: Dialogue, index: int) -> Utterance:
 
 
 def make_answer(
-    record: Record, dialogue: Dialogue, text: str, index: int, start: int | None, speaker: bool = False
+    record: Record,
+    dialogue: Dialogue,
+    text: str,
+    index: int,
+    start: int | None,
+    speaker: bool = False,
+    moved: Callable[[], None] = lambda: None,
 ) -> Answer:
+    """An answer that is not at `start` is taken at its nearest match in the utterance, and `moved` is called."""
     utterance = utterance_at(record, dialogue, index)
     if not text.strip():
         raise record.error("the answer is empty. An unanswerable question has no answers: remove it.")
-    found = utterance.find(text, start, speaker=speaker)
-    if found is not None:
+    if (found := utterance.find(text, start, speaker=speaker)) is not None:
         return Answer(text, index, found, speaker)
-    elsewhere = utterance.find(text, speaker=speaker)
-    if elsewhere is not None:
-        raise record.error(f"the answer {text!r} starts at {elsewhere}, not at {start}. Correct the offset.")
+    text = text.strip()
+    if speaker or start is None:
+        found = utterance.find(text, speaker=speaker)
+    else:
+        found = nearest_match(text, utterance.text, start)
+    if found is not None:
+        moved()
+        return Answer(text, index, found, speaker)
     if not speaker and utterance.find(text, speaker=True) is not None:
         raise record.error(f'the answer {text!r} is the speaker of utterance {index}. Add "speaker": true.')
     raise record.error(

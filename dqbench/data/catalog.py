@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from dqbench.console import warn
 from dqbench.data import hub, layouts
-from dqbench.data.build import Remarks
+from dqbench.data.build import Faults, Remarks
 from dqbench.data.dataset import AttackInfo, Dataset
 from dqbench.data.records import Record, read_json
-from dqbench.data.sources import SOURCES, data_folder, fetch, is_edited
+from dqbench.data.sources import SOURCES, data_folder, fetch, is_edited, released_source
 from dqbench.data.traits import NAMED, traits_of
 from dqbench.dialogue import Dialogue, Example, Knowledge
 from dqbench.errors import UserError, choose, unknown
@@ -27,7 +28,7 @@ def load_dataset(
     data_dir: PathLike | None = None,
     abstain: bool = False,
 ) -> Dataset:
-    """Read a split of `friendsqa`, `molweni`, `squad2`, `demo` or `hf:NAME`, or a whole file.
+    """Read a split of `friendsqa`, `molweni`, `squad2`, `demo` or `hf:NAME[:CONFIGURATION]`, or a whole file.
 
     `abstain` lets models answer "no answer" on a file or a Hub data set. The named ones declare it.
 
@@ -50,12 +51,9 @@ def load_dataset(
         raise unknown("data set", name, NAMED, "Or give hf:NAME or the path of a file that exists.")
     if path.suffix.lower() == ".parquet":
         return _build(name, "file", hub.read_rows(path, split), name, abstain)
-    released = {s.name: s for s in SOURCES["friendsqa"].values()}
-    if path.parent.name.lower() == "molweni":
-        released |= {s.name: s for s in SOURCES["molweni"].values()}
-    source = released.get(path.name.removesuffix(".gz"))
-    note = _EDITED if source and is_edited(path, source) else ""
-    return _build(name, "file", read_json(path), name, abstain, note)
+    data = _build(name, "file", read_json(path), name, abstain)
+    source = released_source(path, data.remarks.layouts, {example.id for example in data.examples})
+    return replace(data, note=_EDITED) if source and is_edited(path, source) else data
 
 
 def split_named(name: str, split: str) -> str:
@@ -74,10 +72,13 @@ def splits_of(dataset: PathLike, chosen: str | None = None) -> tuple[str, ...]:
 
 
 def training_examples(data: Dataset, data_dir: PathLike | None = None) -> tuple[Example, ...]:
-    """The training split that goes with `data`, less any dialogue of `data` itself. A file has none."""
+    """The training split that goes with `data`, less any dialogue of `data` itself. There may be none."""
     if not has_splits(data.name):
         return ()
-    train = load_dataset(data.name, "train", data_dir=data_dir, abstain=data.may_abstain)
+    try:
+        train = load_dataset(data.name, "train", data_dir=data_dir, abstain=data.may_abstain)
+    except hub.NoSuchSplit:
+        return ()
     scored = {dialogue.utterances for dialogue in data.dialogues}
     return tuple(example for example in train.examples if example.dialogue.utterances not in scored)
 
@@ -127,13 +128,22 @@ def _build(
         dialogue = example.dialogue if keep_knowledge else replace(example.dialogue, knowledge=Knowledge())
         shared = dialogues.setdefault(dialogue.id, dialogue)
         if shared is not dialogue and shared != dialogue:
-            raise UserError(f"{origin}: two different dialogues have the id {dialogue.id!r}. Rename one.")
+            remarks.faults.append(f"{origin}: two different dialogues have the id {dialogue.id!r}. Rename one.")
         if example.id in examples:
-            raise UserError(f"{origin}: the question id {example.id!r} is repeated in {dialogue.id!r}. Rename it.")
+            remarks.faults.append(
+                f"{origin}: the question id {example.id!r} is repeated in {dialogue.id!r}. Rename it."
+            )
         if not example.question.strip():
-            raise UserError(f"{origin}: question {example.id!r} is empty. Give its text, or remove it.")
+            remarks.faults.append(f"{origin}: question {example.id!r} is empty. Give its text, or remove it.")
         query = replace(example.query, dialogue=shared, may_abstain=may_abstain)
         examples[example.id] = replace(example, query=query)
+    if remarks.faults:
+        raise Faults(list(dict.fromkeys(remarks.faults)))
+    if remarks.misplaced and name not in NAMED:  # Those of the released files are known, and the audit counts them.
+        warn(
+            f"{origin}: {len(remarks.misplaced):,} of its answers did not lie at the given offset, so each was taken "
+            f"at its nearest match. The first is of question {remarks.misplaced[0]!r}."
+        )
     if not examples:
         raise UserError(f"{origin} has no questions. See docs/data.md for the format.")
     attack = "exported" if any(example.source for example in examples.values()) else None

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dqbench.data import native
+from dqbench.data.build import Remarks
 from dqbench.data.records import Record
 from dqbench.errors import UserError
 from dqbench.files import PathLike, not_ours, refuse_inputs, starts_with
@@ -24,7 +25,7 @@ def _is_an_export(path: Path) -> bool:
     with path.open("rb") as file:
         line = file.readline().decode(errors="replace")
     try:
-        (ours,) = native.lines(native.read(Record(json.loads(line), str(path))))
+        (ours,) = native.lines(native.read(Record(json.loads(line), str(path)), Remarks()))
     except (UserError, ValueError):
         return False
     return line == json.dumps(ours, ensure_ascii=False) + "\n"

@@ -9,34 +9,42 @@ from dqbench.dialogue import Example
 
 
 def read(records: Sequence[Record], remarks: Remarks) -> Iterator[Example]:
+    """Every question that can be read. The faults of the others are noted in `remarks`."""
     if records[0].has("context") and records[0].has("question"):
-        yield from squad.read_rows(records)
+        yield from squad.read_rows(records, remarks)
         return
     for index, record in enumerate(records):
-        if record.has("edus"):
-            yield from molweni.read(record, f"dialogue-{index}", remarks)
-        elif isinstance(record.raw("data"), dict):
-            data = record.child("data")
-            for number, dialogue in enumerate(data.children("dialogues")):
-                yield from molweni.read(dialogue, f"{data.optional('title', str) or 'dialogue'}-{number}", remarks)
-        elif record.has("data"):
-            for number, article in enumerate(record.children("data")):
-                yield from _article(article, number, remarks)
-        elif record.has("paragraphs"):
-            yield from _article(record, index, remarks)
-        elif record.has("utterances") or record.has("questions"):
-            yield from native.read(record)
-        else:
-            raise record.error(
-                "this is not a dialogue in our format or in FriendsQA's, Molweni's or SQuAD's. "
-                "Ours needs 'id', 'utterances' and 'questions': see docs/data.md."
-            )
+        with remarks.noting_faults():
+            yield from _record(record, index, remarks)
+
+
+def _record(record: Record, index: int, remarks: Remarks) -> Iterator[Example]:
+    data = record.raw("data")
+    if record.has("edus"):
+        yield from molweni.read(record, f"dialogue-{index}", remarks)
+    elif isinstance(data, dict) and (inner := record.child("data")).has("dialogues"):
+        for number, dialogue in enumerate(inner.children("dialogues")):
+            with remarks.noting_faults():
+                yield from molweni.read(dialogue, f"{inner.optional('title', str) or 'dialogue'}-{number}", remarks)
+    elif isinstance(data, list):
+        for number, article in enumerate(record.children("data")):
+            yield from _article(article, number, remarks)
+    elif record.has("paragraphs"):
+        yield from _article(record, index, remarks)
+    elif record.has("utterances") or record.has("questions"):
+        yield from native.read(record, remarks)
+    else:
+        raise record.error(
+            "this is not a known layout. The known ones are FriendsQA's, Molweni's, SQuAD's and our own, "
+            "which needs 'id', 'utterances' and 'questions': see docs/data.md."
+        )
 
 
 def _article(article: Record, number: int, remarks: Remarks) -> Iterator[Example]:
     title = article.optional("title", str) or f"article-{number}"
     for index, paragraph in enumerate(article.children("paragraphs")):
-        if friendsqa.utterances_key(paragraph):
-            yield from friendsqa.read(paragraph, f"{title}-{index}" if index else title, remarks)
-        else:
-            yield from squad.read(paragraph, f"{title}-{index}")
+        with remarks.noting_faults():
+            if friendsqa.utterances_key(paragraph):
+                yield from friendsqa.read(paragraph, f"{title}-{index}" if index else title, remarks)
+            else:
+                yield from squad.read(paragraph, f"{title}-{index}", remarks)

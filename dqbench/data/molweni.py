@@ -1,14 +1,16 @@
 """Molweni (Li et al., 2020) in its authors' layout."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
-from dqbench.data.build import Remarks, make_answer, make_dialogue
+from dqbench.data.build import Remarks, make_answer, make_dialogue, nearest_match, read_answers
 from dqbench.data.records import Record
 from dqbench.dialogue import Answer, Dialogue, Example, Knowledge, Link, Query, Utterance
 
 
 def read(record: Record, dialogue_id: str, remarks: Remarks) -> Iterator[Example]:
+    remarks.layouts.add("molweni")
     utterances = (Utterance((u.get("speaker", str),), u.get("text", str)) for u in record.children("edus"))
     dialogue = make_dialogue(record, dialogue_id, utterances)
     links = [
@@ -23,15 +25,22 @@ def read(record: Record, dialogue_id: str, remarks: Remarks) -> Iterator[Example
     if not record.get("qas", list):
         remarks.unasked.append(dialogue)
     for question in record.children("qas"):
-        answers = tuple(_answer(answer, dialogue) for answer in question.children("answers"))
-        yield Example(Query(question.get("id", str), question.get("question", str), dialogue), answers)
+        with remarks.noting_faults():
+            question_id = question.get("id", str)
+            answers = read_answers(question, remarks, partial(_answer, dialogue, remarks.mover(question_id)))
+            yield Example(Query(question_id, question.get("question", str), dialogue), answers)
 
 
-def _answer(record: Record, dialogue: Dialogue) -> Answer:
+def _answer(dialogue: Dialogue, moved: Callable[[], None], record: Record) -> Answer:
     """`answer_start` counts in the utterances written as "speaker: text" and joined by spaces."""
     padded = record.get("text", str)
     text = padded.strip()
-    start = record.get("answer_start", int) + len(padded) - len(padded.lstrip())
+    given = record.get("answer_start", int) + len(padded) - len(padded.lstrip())
+    start = nearest_match(text, " ".join(map(str, dialogue.utterances)), given)
+    if start is None:
+        raise record.error(f"the answer {text!r} is not in the dialogue. Correct it.")
+    if start != given:
+        moved()
     for index, utterance in enumerate(dialogue.utterances):
         length = len(str(utterance))
         if start < length:

@@ -1,17 +1,18 @@
 """Our own format: JSON Lines, one dialogue a line. `docs/data.md` describes it."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
-from dqbench.data.build import make_answer, make_dialogue, utterance_at
+from dqbench.data.build import Remarks, make_answer, make_dialogue, read_answers, utterance_at
 from dqbench.data.records import Record
 from dqbench.dialogue import Answer, Dialogue, Example, Knowledge, Link, Mention, Query, Relation, Utterance
 
 
-def read(record: Record) -> Iterator[Example]:
+def read(record: Record, remarks: Remarks) -> Iterator[Example]:
     dialogue = make_dialogue(record, record.get("id", str), map(_utterance, record.children("utterances")))
     if record.has("knowledge"):
         dialogue = replace(dialogue, knowledge=read_knowledge(record.child("knowledge"), dialogue))
@@ -19,15 +20,16 @@ def read(record: Record) -> Iterator[Example]:
     for index in inserted:
         utterance_at(record, dialogue, index)
     for question in record.children("questions"):
-        tags = question.child("tags").fields
-        yield Example(
-            Query(question.get("id", str), question.get("question", str), dialogue),
-            tuple(_answer(answer, dialogue) for answer in _answers(question)),
-            tags={key: v if isinstance(v, str) else json.dumps(v) for key, v in tags.items() if v is not None},
-            paraphrase_of=question.optional("paraphrase_of", str),
-            source=record.optional("source", str),
-            inserted=inserted,
-        )
+        with remarks.noting_faults():
+            question_id, tags = question.get("id", str), question.child("tags").fields
+            yield Example(
+                Query(question_id, question.get("question", str), dialogue),
+                read_answers(question, remarks, partial(_answer, dialogue, remarks.mover(question_id))),
+                tags={key: v if isinstance(v, str) else json.dumps(v) for key, v in tags.items() if v is not None},
+                paraphrase_of=question.optional("paraphrase_of", str),
+                source=record.optional("source", str),
+                inserted=inserted,
+            )
 
 
 def read_knowledge(record: Record, dialogue: Dialogue) -> Knowledge:
@@ -76,18 +78,10 @@ def _utterance(record: Record) -> Utterance:
     return Utterance(record.strings("speakers") or record.strings("speaker"), record.get("text", str))
 
 
-def _answers(question: Record) -> list[Record]:
-    # A misspelt "answers" must not turn a question into an unanswerable one.
-    strays = [key for key in question.fields if key.lower().startswith(("answ", "gold"))]
-    if strays and "answers" not in map(str.lower, strays):
-        raise question.error(f"found {strays[0]!r} but no 'answers'. Rename it, and make it a list.")
-    return question.children("answers", required=False)
-
-
-def _answer(record: Record, dialogue: Dialogue) -> Answer:
+def _answer(dialogue: Dialogue, moved: Callable[[], None], record: Record) -> Answer:
     text, index = record.get("text", str), record.get("utterance", int)
     speaker = record.optional("speaker", bool) or False
-    return make_answer(record, dialogue, text, index, record.optional("start", int), speaker)
+    return make_answer(record, dialogue, text, index, record.optional("start", int), speaker, moved)
 
 
 def _question_line(example: Example) -> dict[str, Any]:

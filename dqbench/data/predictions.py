@@ -1,6 +1,7 @@
 """Predictions files: SQuAD's `{"id": "text"}`, or objects in a JSON list or JSON Lines."""
 
 from pathlib import Path
+from typing import Any
 
 from dqbench.data.records import Record, read_json
 from dqbench.dialogue import Prediction
@@ -26,13 +27,19 @@ def read_prediction(record: Record) -> Prediction:
     text_key = next(filter(record.has, _TEXT_KEYS), None)
     if text_key is None:
         raise record.error("'text' is missing or null. Give the answer, or \"\" for no answer.")
+    flags = record.raw("flags")
+    if isinstance(flags, list) and "located" in flags:  # A run's line, whose place was our guess and not the model's.
+        return Prediction(record.get(text_key, str), problem=record.optional("problem", str), **_probabilities(record))
     return Prediction(
         record.get(text_key, str),
         record.optional("utterance", int),
         record.optional("start", int),
         record.optional("end", int),
         record.raw("speaker") is True,
-        record.optional("no_answer_probability", float),
         problem=record.optional("problem", str),
-        confidence=record.optional("confidence", float),
+        **_probabilities(record),
     )
+
+
+def _probabilities(record: Record) -> dict[str, Any]:
+    return {key: record.optional(key, float) for key in ("no_answer_probability", "confidence")}

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import tempfile
+from collections.abc import Collection, Set
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -89,6 +90,54 @@ SOURCES = {
         "test": _molweni("test", "ffed7ab48c2d3edd9f8ac4274bd609e66d39ab101c9e450cfb43064dc915d9b3"),
     },
 }
+# Questions from across each released split, by which a copy is known under any name.
+_SOME_IDS = {
+    "friendsqa": {
+        "train": {
+            "s03_e13_c12_Why",
+            "s02_e05_c03_Where",
+            "s04_e10_c14_Why_Paraphrased",
+            "s01_e20_c04_When_Paraphrased",
+        },
+        "dev": {"s02_e24_c10_Who_Paraphrased", "s03_e23_c02_Where_Paraphrased", "s02_e24_c12_How", "s01_e24_c05_When"},
+        "test": {
+            "s04_e21_c15_Where",
+            "s03_e22_c08_Where",
+            "s04_e21_c10_When_Paraphrased",
+            "s02_e21_c02_Where_Paraphrased",
+        },
+    },
+    "molweni": {
+        "train": {
+            "6e2f75d444e7230b59debf3957469de9",
+            "23a47a521a033bb65410b31007603fbd",
+            "ee04c2bb208e633d771f0e703b2208bc",
+            "614d81b0f25a1eec8b6250d762ccbeb3",
+        },
+        "dev": {
+            "8912aa6681cd368d6e9076c6bae40762",
+            "82ac5cd672b34bab9e18c69f4a40ccdb",
+            "30f1e64258063004b7d563797296e84d",
+            "f32c15b8728a6f92d4dc1230cb6807d7",
+        },
+        "test": {
+            "e05cda060ae9173aa0df82606199e3af",
+            "e54bccb3a04a81e44b1cbd13f224ad06",
+            "d0b2d5fc194646f8692a0ea47c2c4349",
+            "9dbfa756018f84065acb0b821999b786",
+        },
+    },
+}
+
+
+def released_source(path: Path, layouts: Collection[str], ids: Set[str]) -> Source | None:
+    """The released file that `path` is a copy of, by its layout and its questions' `ids`, or else by its name."""
+    for layout in layouts:
+        for split, source in SOURCES[layout].items():
+            same_name = path.name.removesuffix(".gz") == source.name and layout in str(path).lower()
+            if same_name or len(_SOME_IDS[layout][split] & ids) >= 2:
+                return source
+    return None
 
 
 def data_folder(data_dir: PathLike | None) -> Path | None:

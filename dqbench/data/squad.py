@@ -2,37 +2,55 @@
 
 from collections.abc import Iterator, Sequence
 
-from dqbench.data.build import make_answer, make_dialogue
+from dqbench.data.build import Remarks, make_answer, make_dialogue, read_answers
 from dqbench.data.records import Record
-from dqbench.dialogue import Dialogue, Example, Query, Utterance
+from dqbench.dialogue import Answer, Dialogue, Example, Query, Utterance
+
+# QuAC ends each passage with this word, and gives it as the answer where there is none.
+_NO_ANSWER = "CANNOTANSWER"
 
 
-def read(paragraph: Record, passage_id: str) -> Iterator[Example]:
+def read(paragraph: Record, passage_id: str, remarks: Remarks) -> Iterator[Example]:
     dialogue = _passage(paragraph, passage_id)
     for question in paragraph.children("qas"):
-        yield _example(question, dialogue, question.children("answers"))
+        with remarks.noting_faults():
+            yield _example(question, dialogue, question.children("answers"), remarks)
 
 
-def read_rows(rows: Sequence[Record]) -> Iterator[Example]:
+def read_rows(rows: Sequence[Record], remarks: Remarks) -> Iterator[Example]:
     """Rows hold one question each, with its answers as parallel lists."""
     passages: dict[str, Dialogue] = {}
     for row in rows:
-        context = row.get("context", str)
-        if context not in passages:
-            passages[context] = _passage(row, f"passage-{len(passages)}")
-        columns = row.child("answers")
-        texts, starts = columns.get("text", list), columns.get("answer_start", list)
-        if len(texts) != len(starts):
-            raise columns.error("'text' and 'answer_start' differ in length. Give one offset per answer.")
-        pairs = zip(texts, starts, strict=True)
-        answers = [Record({"text": text, "answer_start": start}, columns.place) for text, start in pairs]
-        yield _example(row, passages[context], answers)
+        with remarks.noting_faults():
+            context = row.get("context", str)
+            if context not in passages:
+                passages[context] = _passage(row, f"passage-{len(passages)}")
+            yield _example(row, passages[context], _answers_of_row(row), remarks)
+
+
+def _answers_of_row(row: Record) -> list[Record]:
+    if not row.has("answers"):
+        raise row.error("there is no 'answers'. Add it, with empty lists only if there is no answer.")
+    columns = row.child("answers")
+    texts, starts = columns.get("text", list), columns.get("answer_start", list)
+    if len(texts) != len(starts):
+        raise columns.error("'text' and 'answer_start' differ in length. Give one offset per answer.")
+    return [Record({"text": t, "answer_start": s}, columns.place) for t, s in zip(texts, starts, strict=True)]
 
 
 def _passage(record: Record, passage_id: str) -> Dialogue:
-    return make_dialogue(record, passage_id, [Utterance((), record.get("context", str))])
+    return make_dialogue(record, passage_id, [Utterance((), record.get("context", str).removesuffix(f" {_NO_ANSWER}"))])
 
 
-def _example(question: Record, dialogue: Dialogue, answers: list[Record]) -> Example:
-    gold = (make_answer(a, dialogue, a.get("text", str), 0, a.get("answer_start", int)) for a in answers)
-    return Example(Query(question.get("id", str), question.get("question", str), dialogue), tuple(gold))
+def _example(question: Record, dialogue: Dialogue, answers: list[Record], remarks: Remarks) -> Example:
+    question_id = question.get("id", str)
+
+    def make(answer: Record) -> Answer:
+        text, start = answer.get("text", str), answer.get("answer_start", int)
+        return make_answer(answer, dialogue, text, 0, start, moved=remarks.mover(question_id))
+
+    spans = [answer for answer in answers if answer.raw("text") != _NO_ANSWER]
+    if 2 * len(spans) <= len(answers):  # Half of the annotators or more found no answer.
+        spans = []
+    gold = read_answers(question, remarks, make, spans)
+    return Example(Query(question_id, question.get("question", str), dialogue), gold)

@@ -96,7 +96,7 @@ def attack(
     chosen = candidates[0]
     if not chosen.changed:
         reasons = "; ".join(f"{count} {reason}" for reason, count in chosen.skipped.items()) or "none is in scope"
-        raise UserError(f"The attack changed none of the {len(data):,} questions ({reasons}). Try more questions.")
+        raise UserError(f"The attack changed none of the {len(data):,} questions ({reasons}). Try other questions.")
     runs: dict[str, Run] = {}
     results = coverage(chosen)
     if not spec.is_empty:

@@ -5,6 +5,7 @@ from typing import Any
 from dqbench.console import warn
 from dqbench.data import load_dataset
 from dqbench.data.audit import audit_splits
+from dqbench.data.build import Faults
 from dqbench.data.catalog import splits_of
 from dqbench.errors import UserError
 from dqbench.files import PathLike
@@ -25,7 +26,14 @@ def audit(
     >>> dqbench.audit("demo", "test")["splits"]["test"]["questions"]
     70
     """
-    splits = [load_dataset(dataset, name, data_dir=data_dir) for name in splits_of(dataset, split)]
+    splits, faults = [], []
+    for name in splits_of(dataset, split):
+        try:
+            splits.append(load_dataset(dataset, name, data_dir=data_dir))
+        except Faults as error:
+            faults += error.faults
+    if faults:
+        raise Faults(faults, most=None)
     results = audit_splits(splits)
     for data in splits:
         default = "gold" if data.traits.gold_knowledge else None

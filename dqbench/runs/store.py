@@ -14,6 +14,7 @@ from dqbench.errors import UserError
 from dqbench.files import PathLike
 from dqbench.runs.record import RunRecord, read_record
 from dqbench.scoring import Row, summarize
+from dqbench.scoring.locate import was_located_inside_a_word
 from dqbench.scoring.results import Group, Results, Scores
 from dqbench.scoring.rows import is_scored_right
 
@@ -67,9 +68,16 @@ class Run(Displayed):
     def signature(self) -> str:
         return self.record["signature"]
 
-    @property
+    @cached_property
     def metric_version(self) -> int:
-        return self.record["metric_version"]
+        """The newest version of the scorer that gives this run's scores."""
+        if self.record["metric_version"] != 1:
+            return self.record["metric_version"]
+        if not self.whole:
+            return 1 if self.results["answers"].get("located") else 2
+        dialogues = {example.id: example.dialogue for example in self.dataset.examples}
+        located = (row for row in self.rows if "located" in row.flags)
+        return 1 if any(was_located_inside_a_word(row.prediction, dialogues[row.id]) for row in located) else 2
 
     @property
     def attack(self) -> AttackInfo | None:

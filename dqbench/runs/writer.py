@@ -53,8 +53,8 @@ class RunWriter:
 
     def _open(self, overwrite: bool) -> tuple[Run | None, dict[str, Row]]:
         folder, saved = self.folder, {}
-        if (folder / SUMMARY).exists() and not overwrite:
-            earlier = read_record(folder / SUMMARY)
+        earlier = read_record(folder / SUMMARY) if (folder / SUMMARY).exists() and not overwrite else None
+        if earlier and ("results" in earlier or self._has_answers()):
             _require_same_run(folder, earlier, self.record)
             if "results" in earlier:
                 return open_run(folder), {}
@@ -69,6 +69,11 @@ class RunWriter:
             schema.save(folder / SUMMARY, RunRecord, self.record)
         self._rewrite(list(saved.values()))
         return None, saved
+
+    def _has_answers(self) -> bool:
+        """A try that stopped before its first answer holds nothing that another model could spoil."""
+        logs = [self.folder / PREDICTIONS, *self.folder.glob(f"{_PART}*.jsonl")]
+        return any(log.exists() and log.stat().st_size for log in logs)
 
     def _require_ours(self) -> None:
         """Without a summary of ours, no file of a run's name is ours."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dqbench.dialogue import Dialogue, Prediction
+from dqbench.dialogue import Dialogue, Prediction, is_whole, occurrences
 from dqbench.text import normalize, says_no_answer
 
 FLAGS = {
@@ -22,7 +22,7 @@ def locate(prediction: Prediction, dialogue: Dialogue) -> tuple[Prediction, list
     if index is not None and (placed := _place(prediction, dialogue, index)):
         return placed, []
     lines = [str(utterance) for utterance in dialogue.utterances]
-    matches = [i for i, line in enumerate(lines) if text in line]
+    matches = [i for i, line in enumerate(lines) if _holds(line, text)]
     if not matches and says_no_answer(text):
         return replace(_unplaced(prediction, None), text="", raw=prediction.raw or text), ["worded_abstention"]
     if not matches and (normal := normalize(text)):
@@ -35,6 +35,15 @@ def locate(prediction: Prediction, dialogue: Dialogue) -> tuple[Prediction, list
     index = matches[0] if matches else _most_overlap(text, lines)
     placed = None if index is None else _place(prediction, dialogue, index)
     return placed or _unplaced(prediction, index), flags
+
+
+def _holds(line: str, text: str) -> bool:
+    return any(is_whole(line, at, at + len(text)) for at in occurrences(text, line))
+
+
+def was_located_inside_a_word(prediction: Prediction, dialogue: Dialogue) -> bool:
+    """Of a prediction that metric version 1 located: would today's rule give it another utterance?"""
+    return locate(Prediction(prediction.text), dialogue)[0].utterance != prediction.utterance
 
 
 def _place(prediction: Prediction, dialogue: Dialogue, index: int) -> Prediction | None:

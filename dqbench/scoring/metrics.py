@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from dqbench.dialogue import Answer, Prediction
 from dqbench.text import normalize
 
-METRIC_VERSION = 1
-"""Raised whenever a change could move a score. Runs of different versions do not compare."""
+METRIC_VERSION = 2
+"""Raised whenever a change could move a score. Runs of different versions do not compare.
+
+Version 1 could locate an answer inside another word. One of its runs in which that did not happen counts as version 2.
+"""
 METRICS = ("um", "sm", "em", "f1")
 PROTOCOLS = ("squad", "emory")
 

@@ -9,7 +9,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from dqbench.adapters.llm.prompt import Prompted
-from dqbench.adapters.llm.replies import TOO_LONG, read_reply
+from dqbench.adapters.llm.replies import DELIMITER, TOO_LONG, read_reply
 from dqbench.dialogue import Prediction, Query
 from dqbench.errors import UserError, whole_number
 from dqbench.spans import pretrained
@@ -49,6 +49,10 @@ class ChatModel(Prompted):
         self.context = whole_number("context", (positions or _DEFAULT_CONTEXT) if context is None else context, 1)
         if self.context > (positions or self.context):
             raise UserError(f"{name} reads at most {positions:,} tokens. Lower --set context.")
+        if self.causal and self.max_tokens >= self.context:
+            raise UserError(
+                f"A reply of {self.max_tokens:,} tokens leaves no room for a prompt. Lower --set max_tokens."
+            )
         loader = AutoModelForCausalLM if self.causal else AutoModelForSeq2SeqLM
         model, missing = pretrained.load_model(loader, name, dtype=self.runtime.dtype)
         if missing:
@@ -75,6 +79,13 @@ class ChatModel(Prompted):
                 prediction = self._read(reply, queries[index])
                 predictions[index] = replace(prediction, prompt_tokens=len(prompts[index]))
         return predictions
+
+    @cached_property
+    def _unread(self) -> set[int]:
+        """The special tokens, but for those that mark reasoning: the reply cannot be read without them."""
+        added = {number for number, token in self.tokenizer.added_tokens_decoder.items() if token.special}
+        special = added.union(self.tokenizer.all_special_ids, self.ends)
+        return {number for number in special if not DELIMITER.fullmatch(self.tokenizer.decode([number]))}
 
     @property
     def _continues(self) -> bool:
@@ -112,7 +123,7 @@ class ChatModel(Prompted):
 
     def _read(self, reply: list[int], query: Query) -> Prediction:
         length = next((position + 1 for position, token in enumerate(reply) if token in self.ends), None)
-        text = self.tokenizer.decode(reply[:length], skip_special_tokens=True)
+        text = self.tokenizer.decode([token for token in reply[:length] if token not in self._unread])
         text, newline, _ = text.partition("\n") if self._continues else (text, "", "")
         prediction = read_reply(text, query.dialogue, cut_off=length is None and not newline)
         return replace(prediction, reply_tokens=length or len(reply))

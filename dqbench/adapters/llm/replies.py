@@ -11,10 +11,22 @@ CUT_OFF = "cut off at max_tokens"
 EMPTY = "empty reply"
 UNPARSABLE = "unparsable reply"
 TOO_LONG = "beyond the context length"
+REFUSED = "refused to answer"
+FILTERED = "stopped by a content filter"
 
 _THOUGHTS = r"(?:think|thinking|thought|reasoning)"
-_REASONING = re.compile(rf"\A.*</{_THOUGHTS}>", re.IGNORECASE | re.DOTALL)
-_OPEN_REASONING = re.compile(rf"<{_THOUGHTS}>", re.IGNORECASE)
+_OPENS = rf"<{_THOUGHTS}>|\[THINK\]|<\|channel\|>"
+# The harmony format ends its reasoning by opening a final channel. A server may drop that header's special tokens.
+_CLOSES = rf"</{_THOUGHTS}>|\[/THINK\]|<\|channel\|>final<\|message\|>|assistantfinal"
+DELIMITER = re.compile(rf"{_OPENS}|{_CLOSES}|<\|message\|>|</?answer>", re.IGNORECASE)
+"""The marks around reasoning. Some tokenizers count them among their special tokens."""
+_REASONING = re.compile(rf"\A.*(?:{_CLOSES})", re.IGNORECASE | re.DOTALL)
+_OPEN_REASONING = re.compile(_OPENS, re.IGNORECASE)
+_END_OF_MESSAGE = re.compile(r"<\|(?:return|end)\|>\s*\Z")
+_MARKED = re.compile(r"<answer>(.*?)</answer>|\\boxed\{(?:\\text\{([^{}]*)\}|([^{}]*))\}", re.IGNORECASE | re.DOTALL)
+_EXPLANATION = re.compile(
+    r"(?<=\S)\s*\n\W*(?:explanation|reason|rationale|justification)\W*:.*", re.IGNORECASE | re.DOTALL
+)
 _FENCE = re.compile(r"```(?:[\w-]*\n)?(.*?)```", re.DOTALL)
 _LABEL = re.compile(r"(?:the )?(?:final )?answer(?:\s*:|\s+is\b:?)\s*", re.IGNORECASE)
 _NUMBER = re.compile(
@@ -37,6 +49,9 @@ def _parse(reply: str, dialogue: Dialogue) -> Prediction:
     unparsable = Prediction("", problem=UNPARSABLE)
     if _OPEN_REASONING.search(reply):
         return unparsable
+    reply = _END_OF_MESSAGE.sub("", reply)
+    if marked_answers := _MARKED.findall(reply):
+        reply = "".join(marked_answers[-1])
     reply = (_FENCE.findall(reply) or [reply])[-1].strip()
     if reply.startswith("{"):
         return _from_json(reply, dialogue) or unparsable
@@ -68,6 +83,8 @@ def _answer_line(reply: str) -> str | None:
             answer = lines[index][label.end() :] or "".join(lines[index + 1 : index + 2])
             numbers = [line for line in lines if _NUMBER.fullmatch(line)]
             return answer if _NUMBER.search(answer) else " ".join([*numbers[:1], answer])
+    if (explained := _EXPLANATION.sub("", reply)) != reply and "\n" not in explained:
+        return explained.replace("**", "")
     formed = [line for line in lines if _NUMBER.search(line) and _QUOTED.search(line)]
     if lines and (len(lines) == 1 or says_no_answer(lines[0])):
         return lines[0]

@@ -13,8 +13,9 @@ from types import FrameType
 from typing import Any
 from urllib.parse import urlsplit
 
+from dqbench import secrecy
 from dqbench.adapters.llm.prompt import Prompted
-from dqbench.adapters.llm.replies import EMPTY, TOO_LONG, read_reply
+from dqbench.adapters.llm.replies import EMPTY, FILTERED, REFUSED, TOO_LONG, read_reply
 from dqbench.console import notice, warn
 from dqbench.dialogue import Prediction, Query
 from dqbench.errors import UserError, whole_number
@@ -22,14 +23,16 @@ from dqbench.errors import UserError, whole_number
 _TRIES_WHEN_EMPTY = 3
 _MOST_CONCURRENCY = 512
 _SECONDS_TO_NOTICE = 0.2
-# A shorter key is a stand-in for a local server, such as "none", and may be an ordinary word of a reply.
-_SHORTEST_SECRET = 8
 _OVER_CONTEXT = re.compile(r"context.(length|size|window)|maximum model length|prompt is too long", re.IGNORECASE)
+_CONTEXT_SIZE = re.compile(r"context.(?:length|size|window)\D{0,20}(\d+)", re.IGNORECASE)
+_FILTER_CODES = ("content_filter", "content_policy_violation")
+_NO_CREDIT_CODES = ("insufficient_quota", "billing_not_active")
 _SEEM_CUT = "prompts that the server seems to have cut"
 
 
 class ServerModel(Prompted):
     incidental_options = ("concurrency", "retries", "timeout", "api_key_env")
+    paid = True
 
     def __init__(
         self,
@@ -58,17 +61,19 @@ class ServerModel(Prompted):
             raise UserError("extra must be a JSON object, as in --set 'extra={\"top_p\": 0.9}'.")
         self.concurrency = whole_number("concurrency", concurrency, 1, _MOST_CONCURRENCY)
         base_url = base_url or os.environ.get("OPENAI_BASE_URL")
-        self.key = _key(str(api_key_env), required=not base_url)
+        key = _key(str(api_key_env), required=not base_url)
+        secrecy.remember(key)
         self.client = openai.OpenAI(
-            api_key=self.key or "none",
+            api_key=key or "none",
             base_url=_checked_url(str(base_url)) if base_url else None,
             max_retries=whole_number("retries", retries, 0),
             timeout=timeout,
+            http_client=openai.DefaultHttpxClient(event_hooks={"response": [_no_retry_without_credit]}),
         )
         # OpenAI's newer models refuse `max_tokens`, and some other servers know nothing else.
-        official = self.client.base_url.host == "api.openai.com"
-        limit = {"max_completion_tokens" if official else "max_tokens": whole_number("max_tokens", max_tokens, 1)}
-        self.request: dict[str, Any] = {"model": name, **limit, "extra_body": extra}
+        self.limit_name = "max_completion_tokens" if self.client.base_url.host == "api.openai.com" else "max_tokens"
+        self.max_tokens = whole_number("max_tokens", max_tokens, 1)
+        self.request: dict[str, Any] = {"model": name, "extra_body": extra}
         self.request |= {} if temperature is None else {"temperature": temperature}
         self.counts: Counter[str] = Counter()
 
@@ -111,45 +116,57 @@ class ServerModel(Prompted):
         used: Counter[str] = Counter()
         for _ in range(_TRIES_WHEN_EMPTY):
             completion = self._complete(prompt)
-            if completion is None:
-                return Prediction("", problem=TOO_LONG)
+            if isinstance(completion, Prediction):
+                prediction = completion
+                break
             if usage := completion.usage:
                 used.update(prompt=usage.prompt_tokens or 0, reply=usage.completion_tokens or 0)
                 self._notice_cut(prompt, usage.prompt_tokens)
-            choice = next(iter(completion.choices or ()), None)
-            text = self._hidden(getattr(choice and choice.message, "content", None) or "", _SHORTEST_SECRET)
-            prediction = read_reply(text, query.dialogue, cut_off=getattr(choice, "finish_reason", "") == "length")
+            prediction = _read_choice(next(iter(completion.choices or ()), None), query)
             if prediction.problem != EMPTY:
                 break
         return replace(prediction, prompt_tokens=used.get("prompt"), reply_tokens=used.get("reply"))
 
     def _complete(self, prompt: str) -> Any:
-        """The completion, or None if the prompt is too long. The client has done its retries when this raises."""
+        """The completion, or a failed `Prediction` if the server will not take this one prompt.
+
+        The client has done its retries when this raises.
+        """
         import openai
 
-        place = f"The server at {self.client.base_url}"
+        place, limit_name = f"The server at {self.client.base_url}", self.limit_name
+        request: dict[str, Any] = self.request | {limit_name: self.max_tokens}
         try:
-            completion = self.client.chat.completions.create(
-                messages=[{"role": "user", "content": prompt}], **self.request
-            )
+            completion = self.client.chat.completions.create(messages=[{"role": "user", "content": prompt}], **request)
             if hasattr(completion, "choices") and not getattr(completion, "error", None):
                 return completion
-            message = f"{place} sent no chat completion: {completion!s:.300}\nCheck --set base_url."
+            message = f"{place} sent no chat completion: {secrecy.masked(str(completion)):.300}\nCheck --set base_url."
         except openai.APIStatusError as error:
-            if error.status_code in (400, 413, 422) and _OVER_CONTEXT.search(error.message):
-                return None
-            words = (
-                error.body.get("message", error.body.get("detail", error.body))
-                if isinstance(error.body, dict)
-                else error.body
-            )
-            message = f"{place} answered {error.status_code}: {self._hidden(str(words)):.500}\n"
-            message += _advice(error.status_code)
+            body = error.body if isinstance(error.body, dict) else {"message": error.body}
+            words = secrecy.masked(str(body.get("message", body.get("detail", body))))
+            if limit_name == "max_tokens" and error.status_code == 400 and _wants_the_newer_limit(error.code, words):
+                self.limit_name = "max_completion_tokens"
+                return self._complete(prompt)
+            if problem := self._problem_of_one_prompt(error.status_code, error.code, words):
+                return Prediction("", raw=words, problem=problem)
+            advice = _advice(error.status_code, error.code, f"{error.param} {words}")
+            message = f"{place} answered {error.status_code}: {words:.500}\n{advice}"
         except openai.APITimeoutError:
             message = f"{place} timed out on every try. Raise --set timeout, or lower --set concurrency."
         except (openai.APIError, ValueError) as error:
             message = f"{place} gave no usable reply: {error.__cause__ or error}\nStart it, or check --set base_url."
-        raise UserError(self._hidden(message))
+        raise UserError(secrecy.masked(message))
+
+    def _problem_of_one_prompt(self, status: int, code: str | None, words: str) -> str | None:
+        """None for an error that every other prompt would get too."""
+        if status not in (400, 413, 422):
+            return None
+        if code in _FILTER_CODES:
+            return FILTERED
+        size = _CONTEXT_SIZE.search(words)
+        if _OVER_CONTEXT.search(f"{code} {words}") and not (size and int(size[1]) <= self.max_tokens):
+            return TOO_LONG
+        return None
 
     def _notice_cut(self, prompt: str, tokens: int | None) -> None:
         """Some servers drop what exceeds their context without a word. No tokenizer has fewer tokens than words."""
@@ -158,8 +175,30 @@ class ServerModel(Prompted):
             if self.counts[_SEEM_CUT] == 1:
                 warn(f"The server read {tokens:,} tokens of a prompt of {words:,} words. Raise its context length.")
 
-    def _hidden(self, text: str, shortest: int = 1) -> str:
-        return text.replace(self.key, "[key]") if len(self.key) >= shortest else text
+
+def _read_choice(choice: Any, query: Query) -> Prediction:
+    message, ending = getattr(choice, "message", None), getattr(choice, "finish_reason", None)
+    content, refusal = getattr(message, "content", None) or "", getattr(message, "refusal", None)
+    if isinstance(content, list):  # Parts, of which those of another type hold reasoning.
+        parts = [part for part in content if isinstance(part, dict)]
+        refusal = refusal or "".join(str(part.get("refusal", "")) for part in parts)
+        content = "".join(str(part.get("text", "")) for part in parts if part.get("type") == "text")
+    text = secrecy.masked(str(content))
+    if ending == "content_filter":
+        return Prediction("", raw=text, problem=FILTERED)
+    if refusal:
+        return Prediction("", raw=secrecy.masked(str(refusal)), problem=REFUSED)
+    return read_reply(text, query.dialogue, cut_off=ending == "length")
+
+
+def _wants_the_newer_limit(code: str | None, words: str) -> bool:
+    return "max_completion_tokens" in words and (code == "unsupported_parameter" or "supported" in words.lower())
+
+
+def _no_retry_without_credit(response: Any) -> None:
+    """Spent quota has the status of a rate limit, but waiting does not help. The client obeys this header."""
+    if response.status_code == 429 and any(code.encode() in response.read() for code in _NO_CREDIT_CODES):
+        response.headers["x-should-retry"] = "false"
 
 
 @contextmanager
@@ -209,7 +248,13 @@ def _checked_url(url: str) -> str:
     return url
 
 
-def _advice(status: int) -> str:
+def _advice(status: int, code: str | None, words: str) -> str:
+    if code in _NO_CREDIT_CODES:
+        return "The account's quota is spent. Check its plan and billing, then repeat the command to go on."
+    if status in (400, 422) and "temperature" in words:
+        return "This model takes no temperature. Add --set temperature=null; it will then sample."
+    if status in (400, 422) and _OVER_CONTEXT.search(words):
+        return "No prompt fits beside a reply of that length. Lower --set max_tokens."
     if status in (401, 403):
         return "Check the key in OPENAI_API_KEY, or in the variable that --set api_key_env names."
     if status == 429 or status >= 500:

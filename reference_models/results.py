@@ -1,29 +1,28 @@
-"""Write docs/results.md, and the scores on each card, from the summaries in reference_models/runs.
+"""Write the measured part of docs/results.md, and the scores on each card, from the `ref:` runs.
 
     python reference_models/results.py
-    python reference_models/results.py --keep runs/mine --name friendsqa-limn-base-seed0 --command "dqbench train ..."
+    python reference_models/results.py --keep runs/limn --command "dqbench eval --model limn --set seed=1"
 
-`--keep` first adds a summary, without predictions or local paths: of a run, of an attack, or of a file that holds
-the output of `dqbench compare --json`.
+`--keep` first adds a run to the package, as one seed of its `ref:`. The real data must be at hand.
 """
 
 import argparse
 import csv
 import json
-import re
 from importlib.resources import files
 from pathlib import Path
 from statistics import fmean
 
 import dqbench
-from dqbench.files import write_json
 from dqbench.models.catalog import REFERENCE
 from dqbench.reports.formats import markdown_text
 from dqbench.reports.widgets import figure, interval, p_value
-from dqbench.runs.systems import group_systems, unseeded
+from dqbench.runs import references
+from dqbench.runs.systems import group_systems
 from dqbench.scoring import METRICS
 
 HERE = Path(__file__).parent
+MARK = "<!-- What follows is written by reference_models/results.py. -->\n"
 TITLES = {"friendsqa": "FriendsQA", "molweni": "Molweni"}
 SCORES = [metric.upper() for metric in METRICS]
 PUBLISHED_AS = {
@@ -38,173 +37,127 @@ PUBLISHED_AS = {
     "cada": ("CADA",),
     "limn": ("LIMN",),
 }
-WANTED = [
-    *((model, "friendsqa", "quick") for model in REFERENCE),
-    *((model, "friendsqa", "base") for model in ("bert", "limn", "graph")),
-    *((model, "molweni", "base") for model in ("bert", "limn")),
-    *((model, "friendsqa", "paper") for model in ("bert", "graph", "limn")),
-]
-INTRODUCTION = """# Results
-
-Written by `reference_models/results.py` from the summaries in `reference_models/runs`. Scores are on whole test
-splits under the `squad` protocol, and settings were chosen on dev. A row is the mean of the seeds that it lists, and
-± is half the width of a 95% interval for F1, clustered by dialogue. `quick` and `base` start from a backbone that was
-already tuned on SQuAD, so they do not reproduce a paper's row: see [training](training.md). Quoted figures come from
-their authors' scorers.
-"""
-PAIRED = """From `dqbench compare`, on all test questions. The test counts the variance between dialogues and between
-seeds, and p has Holm's correction within each command.
-"""
-ATTACKED = "F1 on the attacked questions of FriendsQA, with the attack's seed 0, as a mean over the model's seeds.\n"
+WANTED_SEEDS = {
+    **{("friendsqa", model, "quick"): 1 for model in REFERENCE},
+    **{("friendsqa", model, "quick"): 3 for model in ("bert", "limn", "graph")},
+    **{(dataset, model, "base"): 1 for dataset in TITLES for model in ("bert", "limn")},
+}
 
 
-def read(path):
-    return json.loads(path.read_bytes())
+def name_of(run):
+    """DATASET-MODEL-PRESET, and then any setting that was changed."""
+    model = run.record["model"]
+    changed = [str(part) for pair in model["details"].get("changed", {}).items() for part in pair]
+    return "-".join([run.record["data"]["name"], model["name"], model["details"]["preset"], *changed])
 
 
-def keep(source, name, command):
-    if source.is_file():
-        record = read(source)
-        for system in record["systems"]:
-            del system["runs"]
-        write_json(HERE / "runs" / name / "comparison.json", record | {"command": command})
-        return
-    for relative in ("attack.json", "clean/run.json") if (source / "attack.json").exists() else ("run.json",):
-        record = {
-            key: value for key, value in read(source / relative).items() if key not in ("run", "runs", "examples")
-        }
-        write_json(HERE / "runs" / name / relative, record | {"command": command})
+def keep(folder, command):
+    run = dqbench.load_run(folder)
+    name, data = name_of(run), dqbench.load_dataset(run.record["data"]["name"], run.record["data"]["split"])
+    if run.attack or run.record["protocol"] != "squad" or run.record["data"]["fingerprint"] != data.fingerprint:
+        raise SystemExit("Only a run on a whole, clean split under the squad protocol can be kept.")
+    earlier = dqbench.load_runs(f"ref:{name}") if f"ref:{name}" in references.names() else []
+    others = [other for other in earlier if other.seed != run.seed]
+    if len(group_systems([*others, run])) > 1:
+        raise SystemExit(f"This run differs from ref:{name} in more than its seed. Delete that file to replace it.")
+    kept = references.read_reference(name)["seeds"] if earlier else []
+    seeds = {seed["model"]["details"]["seed"]: seed for seed in [*kept, references.as_seed(run, command)]}
+    reference = references.Reference(
+        dataset=data.name, split=data.split, data=data.content_fingerprint, seeds=[seeds[n] for n in sorted(seeds)]
+    )
+    references.FOLDER.mkdir(exist_ok=True)
+    (references.FOLDER / f"{name}.json").write_text(json.dumps(reference, separators=(",", ":")) + "\n")
 
 
 def table(headers, rows):
     lines = [headers, ["--:" if header in SCORES else ":--" for header in headers], *rows]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines) if rows else "Not yet measured.\n"
 
 
-def measured(runs):
-    """A row for each system, with the means of its seeds."""
+def measured(systems):
+    """A row for each `ref:`, with the means of its seeds."""
     rows = []
-    for seeds in (system.runs for system in group_systems(runs)):
-        run, details = seeds[0], seeds[0].record["model"]["details"]
-        training = details.get("training")
-        budget = f"{training['steps']:,} steps" if training else "untrained"
-        if extra := details.get("extra_training_data"):
-            budget += f"; extra data: {', '.join(extra)}"
-        machine = training or details
-        hardware = f"{machine['hardware']}, {machine['precision']}" if "hardware" in machine else "any"
-        scores = [figure(fmean(run.metrics[metric] for run in seeds)) for metric in METRICS]
-        margin = figure(fmean(run.intervals["f1"][1] - run.metrics["f1"] for run in seeds))
-        each = [f"{r.record['model']['details']['seed']}: {figure(r.metrics['f1'])}" for r in seeds if training]
-        about = map(markdown_text, [", ".join(each) or "–", details.get("backbone", "none"), budget, hardware])
-        rows.append([TITLES[run.record["data"]["name"]], markdown_text(run.name), *scores, margin, *about])
-    rows.sort(key=lambda row: (row[0], float(row[5])))
-    return table(["Data set", "Model", *SCORES, "±", "Seed: F1", "Backbone", "Budget", "Hardware"], rows)
+    for name, runs in systems.items():
+        details = runs[0].record["model"]["details"]
+        training = details["training"]
+        budget = f"{training['steps']:,} steps; extra data: {', '.join(details.get('extra_training_data') or ['none'])}"
+        budget += "".join(f"; knowledge: {source}" for source in runs[0].record["data"]["knowledge"])
+        scores = [figure(fmean(run.metrics[metric] for run in runs)) for metric in METRICS]
+        margin = figure(fmean(run.intervals["f1"][1] - run.metrics["f1"] for run in runs))
+        each = ", ".join(f"{run.seed}: {figure(run.metrics['f1'])}" for run in runs)
+        about = [each, details["backbone"], budget, f"{training['hardware']}, {training['precision']}"]
+        rows.append([f"`{name}`", *scores, margin, *map(markdown_text, about)])
+    return table(["Run", *SCORES, "±", "Seed: F1", "Backbone", "Budget", "Hardware"], rows)
 
 
-def quoted(wanted):
+def quoted(models=None):
     text = (files("dqbench.reports") / "published.csv").read_text(encoding="utf-8")
-    rows = [
-        [
-            TITLES[r["dataset"]],
-            r["model"],
-            *(r[m] or "–" for m in METRICS),
-            r["backbone"],
-            f"{r['source']}. {r['note']}",
-        ]
-        for r in sorted(csv.DictReader(text.splitlines()), key=lambda row: row["dataset"])
-        if r["table"] == "main" and wanted(r)
-    ]
+    rows = []
+    for row in sorted(csv.DictReader(text.splitlines()), key=lambda row: row["dataset"]):
+        if row["table"] == "main" and (models is None or row["model"] in models):
+            source = f"{row['paper']}, {row['place']}. {row['note']}".strip()
+            scores = [row[metric] or "–" for metric in METRICS]
+            rows.append([TITLES[row["dataset"]], row["model"], *scores, row["backbone"], source])
     return table(["Data set", "Quoted", *SCORES, "Backbone", "Source"], rows) if rows else ""
 
 
-def robustness(paths):
-    groups = {}
-    for path in paths:
-        result = read(path)
-        groups.setdefault((dqbench.load_run(path.parent / "clean").name, unseeded(result["name"])), []).append(result)
+def paired(systems):
+    """Each model against `bert` at its preset, and each against its own ablations."""
     rows = []
-    for (model, attack), seeds in sorted(groups.items()):
-        parts, tests = [seed["subset"] for seed in seeds], [seed["tests"]["attack"] for seed in seeds]
-        scores = [
-            figure(parts[0][k] and fmean(part[k]["f1"] for part in parts)) for k in ("clean", "control", "attack")
+    for name, runs in systems.items():
+        bert = f"ref:{runs[0].record['data']['name']}-bert-{runs[0].record['model']['details']['preset']}"
+        for other in systems:
+            if other != name and (other == bert or other.startswith(f"{name}-")):
+                test = dqbench.compare(systems[other], runs).comparisons[0]
+                result = [figure(test["difference"], "+"), interval(test["interval"], "+"), p_value(test["p_adjusted"])]
+                rows.append([f"`{name}`", f"`{other}`", f"{len(runs)}, {len(systems[other])}", *result])
+    return table(["Run", "Against", "Seeds", "F1 difference", "Interval", "p"], rows)
+
+
+def unmeasured(systems):
+    lines = []
+    for (dataset, model, preset), wanted in WANTED_SEEDS.items():
+        done = {run.seed for run in systems.get(f"ref:{dataset}-{model}-{preset}", [])}
+        lines += [
+            f"$ dqbench eval --model {model} --dataset {dataset} --set preset={preset} --set seed={seed}\n"
+            for seed in range(wanted)
+            if seed not in done
         ]
-        drop = figure(fmean(test["difference"] for test in tests), "+")
-        margin = figure(fmean(test["interval"][1] - test["difference"] for test in tests))
-        rows.append([markdown_text(model), attack, str(len(seeds)), f"{parts[0]['n']:,}", *scores, drop, margin])
-    return table(["Model", "Attack", "Seeds", "n", "Original", "Control", "Attacked", "Difference", "±"], rows)
-
-
-def paired(paths):
-    rows = []
-    for record in map(read, paths):
-        seeds = {system["name"]: system["seeds"] for system in record["systems"]}
-        title = TITLES[re.search(r"data:(\w+)", record["signature"])[1]]
-        for test in record["comparisons"]:
-            names = [markdown_text(test[side]) for side in "ba"]
-            result = [figure(test["difference"], "+"), interval(test["interval"], "+"), p_value(test["p_adjusted"])]
-            rows.append([title, *names, f"{seeds[test['b']]}, {seeds[test['a']]}", *result])
-    return table(["Data set", "Model", "Against", "Seeds", "F1 difference", "Interval", "p"], rows)
-
-
-def commands(paths):
-    """Summaries that differ only in their seed share a line."""
-    lines = {
-        (re.sub(r"-seed\d+$", "", path.parent.name), re.sub(r"--seed \d+", "--seed N", read(path)["command"])): None
-        for path in paths
-    }
-    return table(["Summary", "Command"], [[name, f"`{command}`"] for name, command in lines])
-
-
-def unmeasured(runs):
-    done = {
-        (r.record["model"]["name"], r.record["data"]["name"], r.record["model"]["details"].get("preset")) for r in runs
-    }
-    lines = [
-        f"dqbench eval --model {model} --dataset {dataset} --set preset={preset}"
-        + " --knowledge gold" * (model == "graph" and preset != "quick")
-        for model, dataset, preset in WANTED
-        if (model, dataset, preset) not in done
-    ]
-    kept = {path.name for path in (HERE / "runs").iterdir()}
-    return lines + [
-        f"dqbench run reference_models/experiments/{path.name}"
-        for path in sorted((HERE / "experiments").glob("*.toml"))
-        if path.stem != "all-quick" and not any(name.startswith(path.stem) for name in kept)
-    ]
+    return f"```console\n{''.join(lines)}```\n" if lines else "Every wanted run is there.\n"
 
 
 def pages():
     """Each page's path and its text."""
-    runs = [dqbench.load_run(path) for path in sorted(HERE.glob("runs/*/run.json"))]
-    parts = [INTRODUCTION]
-    for name, title in TITLES.items():
-        own = [run for run in runs if run.record["data"]["name"] == name]
-        parts += [f"## {title}\n", measured(own), quoted(lambda row, name=name: row["dataset"] == name)]
-    parts += ["## Paired tests\n", PAIRED, paired(sorted(HERE.glob("runs/*/comparison.json")))]
-    parts += ["## Under attack\n", ATTACKED, robustness(sorted(HERE.glob("runs/*/attack.json")))]
-    parts += ["## Commands\n", commands(sorted(HERE.glob("runs/*/*.json")))]
-    missing = "".join(f"$ {line}\n" for line in unmeasured(runs))
-    parts += ["## Not yet measured\n", f"The `paper` preset needs a GPU.\n\n```console\n{missing}```\n"]
-    yield HERE.parent / "docs/results.md", "\n".join(parts)
+    systems = {name: dqbench.load_runs(name) for name in references.names()}
+    sections = {
+        "Reference runs": measured(systems),
+        "Paired tests": paired(systems),
+        "Quoted from the papers": quoted(),
+        "Reference runs not yet measured": unmeasured(systems),
+    }
+    page = HERE.parent / "docs/results.md"
+    yield page, below_mark(page, [f"## {title}\n\n{text}" for title, text in sections.items()])
     for model, names in PUBLISHED_AS.items():
-        own = [run for run in runs if run.record["model"]["name"] == model]
-        scores = [measured(own) if own else "Not yet measured.\n", quoted(lambda row, n=names: row["model"] in n)]
+        own = {name: runs for name, runs in systems.items() if runs[0].record["model"]["name"] == model}
+        introduction = "## Scores\n\nOn the test splits. The [results page](../docs/results.md) has the method.\n"
         card = HERE / f"{model}.md"
-        text = re.split("^## Scores\n", card.read_text(encoding="utf-8"), flags=re.MULTILINE)[0]
-        intro = "On the test splits. The [results page](../docs/results.md) has the commands.\n"
-        yield card, "\n".join([f"{text}## Scores\n", intro, *filter(None, scores)])
+        yield card, below_mark(card, [introduction, measured(own), quoted(names)])
+
+
+def below_mark(page, parts):
+    above = page.read_text(encoding="utf-8").partition(MARK)[0]
+    return "\n".join([above + MARK, *filter(None, parts)])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--keep", type=Path, help="a run's or an attack's folder, or a comparison's file")
-    parser.add_argument("--name", help="the summary's folder; start it with the experiment's name, if it is from one")
+    parser.add_argument("--keep", type=Path, help="a run's folder")
     parser.add_argument("--command", help="what made the run")
     args = parser.parse_args()
     if args.keep:
-        if not (args.name and args.command):
-            parser.error("--keep needs --name and --command")
-        keep(args.keep, args.name, args.command)
+        if not args.command:
+            parser.error("--keep needs --command")
+        keep(args.keep, args.command)
     for path, text in pages():
         path.write_text(text, encoding="utf-8")
 

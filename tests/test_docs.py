@@ -46,7 +46,7 @@ def test_commands_work_and_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
-def test_the_results_pages_are_current():
+def test_the_results_pages_are_current(shared):
     for path, text in runpy.run_path(str(ROOT / "reference_models/results.py"))["pages"]():
         assert path.read_text(encoding="utf-8") == text, "Run: python reference_models/results.py"
 

@@ -52,7 +52,7 @@ def score(
     protocol: o.Protocol = "squad",
     allow_missing: Annotated[bool, typer.Option("--allow-missing", help="Score missing ids as wrong.")] = False,
     name: Annotated[str | None, typer.Option(help="The model's name. Default: the file's.")] = None,
-    seed: Annotated[int | None, typer.Option(help="The seed it was trained with, for compare.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The seed it was trained with. Seeds need one --name.")] = None,
     limit: o.Limit = None,
     abstain: o.Abstain = False,
     data_dir: o.DataDir = None,

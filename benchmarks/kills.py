@@ -1,9 +1,9 @@
-"""Kill evaluation and training at random moments, repeat the command, and compare with a run left alone.
+"""Kill eval, attack, train and run at random moments, repeat each, and compare with a command left alone.
 
     python benchmarks/kills.py
 
-Each try of an evaluation has one process or two. Training is of a tiny random BERT, and saves every five steps so
-that many kills land inside a save. Exits 1 if anything was lost.
+One try in five of eval and attack has two processes. Training is of a tiny random BERT, and saves at every chance so
+that many kills land inside a save. Exits 1 if anything was lost or blended.
 """
 
 import argparse
@@ -25,7 +25,7 @@ import time
 
 def answer(query):
     with open("progress", "a") as log:
-        print(query.id, file=log)
+        print(query.id, query.dialogue.id, file=log)
     time.sleep(0.002)
     return query.dialogue.utterances[len(query.question) % len(query.dialogue.utterances)].text
 """
@@ -40,9 +40,22 @@ def report(monitor, step, report=loop._Monitor._report):
     report(monitor, step)
 
 loop._Monitor._report, loop._SECONDS_BETWEEN_SAVES = report, 0
-options = {"backbone": "tiny", "steps": 100, "validations": 5, "dev_tokens": 600, "train_window": 64, "dropout": 0.1}
+options = {"backbone": "tiny", "steps": 100, "validations": 5, "dev_tokens": 600, "train_window": 64}
+options |= {"dropout": 0.1, "frozen_layers": 0}
 dqbench.train("bert", "demo", options=options, out=sys.argv[1], device="cpu", precision="fp32")
 """
+EXPERIMENT = """
+datasets = "molweni"
+attacks = ["rename"]
+models = ["lexical", "adapter.py:answer"]
+"""
+MODEL = ["--model", "adapter.py:answer", "--dataset", "molweni"]
+COMMANDS = {
+    "eval": ["eval", *MODEL],
+    "attack": ["attack", "rename", *MODEL, "--limit", "600"],
+    "run": ["run", "experiment.toml", "--limit", "600"],
+}
+TWO_PROCESSES = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
 
 
 def progress():
@@ -69,32 +82,33 @@ def attempt(arguments, kill_after=None):
         return True
 
 
-def evaluation(kills, rng):
+def answers(folder):
+    """The rows of every run in a folder, each checked against its record."""
+    return {path.relative_to(folder): dqbench.load_run(path).rows for path in Path(folder).rglob("run.json")}
+
+
+def answering(name, kills, rng):
     Path("adapter.py").write_text(ADAPTER)
-    command = ["-m", "dqbench", "eval", "--model", "adapter.py:answer", "--dataset", "molweni", "--out"]
-    two = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    attempt([*command, "whole"])
+    Path("experiment.toml").write_text(EXPERIMENT)
+    command = ["-m", "dqbench", *COMMANDS[name], "--out"]
+    attempt([*command, name])
     done = runs = most = 0
     while done < kills:
         runs, asked, killed = runs + 1, set(), True
         while killed:
-            killed = attempt(
-                [*rng.choice([[], two]), *command, f"run{runs}"], rng.uniform(0, 1.5) if done < kills else None
-            )
+            launcher = TWO_PROCESSES if name != "run" and rng.random() < 0.2 else []
+            killed = attempt([*launcher, *command, f"{name}{runs}"], rng.uniform(0, 1.5) if done < kills else None)
             most, done = max(most, len(asked.intersection(progress()))), done + killed
             asked.update(progress())
-        if dqbench.load_run(f"run{runs}").rows != dqbench.load_run("whole").rows or most > MOST_ASKED_AGAIN:
-            sys.exit(f"Evaluation {runs} differs from the one left alone, or asked too much again ({most}).")
-    print(f"Evaluation: {done} kills in {runs} runs, all with the same answers; at most {most} questions asked again")
+        if answers(f"{name}{runs}") != answers(name) or most > MOST_ASKED_AGAIN:
+            sys.exit(f"{name} {runs} differs from the one left alone, or asked too much again ({most}).")
+    print(f"{name}: {done} kills in {runs} runs, all with the same answers; at most {most} questions asked again")
 
 
 def training(kills, rng):
-    from transformers import BertConfig, BertForQuestionAnswering, BertTokenizer
+    from dqbench.training.checks import save_tiny_backbone
 
-    texts = map(str, dqbench.load_dataset("demo", "train").dialogues)
-    BertTokenizer().train_new_from_iterator(texts, 1500, show_progress=False).save_pretrained("tiny")
-    size = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
-    BertForQuestionAnswering(BertConfig(vocab_size=1500, **size)).save_pretrained("tiny")
+    save_tiny_backbone(Path("tiny"))
 
     def weights(folder):  # The file's name is its digest.
         return [file.name for file in Path(folder).glob("model-*.safetensors")]
@@ -107,16 +121,17 @@ def training(kills, rng):
             done += 1
         if weights(f"trained{runs}") != weights("trained"):
             sys.exit(f"Training {runs} ended with other weights than the one left alone.")
-    print(f"Training: {done} kills in {runs} runs, all with the same weights, bit for bit")
+    print(f"train: {done} kills in {runs} runs, all with the same weights, bit for bit")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--evaluation", type=int, default=30, help="how many kills")
-    parser.add_argument("--training", type=int, default=20, help="how many kills")
+    for flag, kills in {"--evaluation": 60, "--attack": 60, "--run": 60, "--training": 20}.items():
+        parser.add_argument(flag, type=int, default=kills, help="how many kills")
     args = parser.parse_args()
     if folder := os.environ.get("DQBENCH_DATA"):
         os.environ["DQBENCH_DATA"] = os.path.abspath(folder)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        evaluation(args.evaluation, random.Random(0))
+        for name, kills in {"eval": args.evaluation, "attack": args.attack, "run": args.run}.items():
+            answering(name, kills, random.Random(0))
         training(args.training, random.Random(0))

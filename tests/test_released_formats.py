@@ -1,13 +1,17 @@
 """Files that a release wrote. Every later release must open them, so never regenerate one: add a folder."""
 
-from dataclasses import replace
+import csv
+import json
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
 
 import dqbench
+from dqbench.knowledge import predictors
 
-RUNS = sorted((Path(__file__).parent / "fixtures").glob("format-*/*-run"))
+FIXTURES = Path(__file__).parent / "fixtures"
+RUNS = sorted(FIXTURES.glob("format-*/*-run"))
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
@@ -23,3 +27,20 @@ def test_a_stored_run_opens_and_its_checkpoint_gives_the_same_answers(folder):
         assert replace(new.prediction, confidence=old.prediction.confidence) == replace(
             old.prediction, no_answer_probability=probability
         )
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format-*/*-attack")), ids=lambda folder: folder.parent.name)
+def test_a_stored_attack_opens_with_its_figures(folder):
+    stored = json.loads((folder / "attack.json").read_text())
+    rows = csv.DictReader(dqbench.report(folder, format="csv").splitlines())
+    (row,) = (row for row in rows if (row["group"], row["setting"]) == ("attacked questions", "attacked"))
+    assert float(row["f1"]) == stored["subset"]["attack"]["f1"]
+
+
+def test_stored_predictors_open_whole(demo):
+    stored = (FIXTURES / "format-1/predictors.json").read_text()
+    predictors.path().parent.mkdir(parents=True)
+    predictors.path().write_text(stored)
+    loaded = predictors.Predictors.load()
+    assert {"format": 1, **asdict(loaded)} == json.loads(stored)
+    assert len(loaded.predict(dqbench.load_dataset("demo", "train").dialogues[0]).mentions) == 8

@@ -1,68 +1,89 @@
-"""Coverage, build time and grammaticality of the built-in attacks on the test splits.
+"""Coverage and build time of the built-in attacks on the test splits, and the quality of the distractors.
 
-    python benchmarks/attack_quality.py            # the figures
-    python benchmarks/attack_quality.py --sample   # and the sampled distractors, to label
+    python benchmarks/attack_quality.py                  # the figures
+    python benchmarks/attack_quality.py --sample FILE    # and the sampled distractors in their scenes, to label
 
-The labels in attack_quality_labels.json are model-labelled. Each is kept with a digest of its statement,
-so a label stops counting when a change to the rules changes the statement.
+The labels in attack_quality_labels.json are model-labelled against RUBRIC, without knowing which attack made a line.
+Each is kept under a digest of its question and line, so it stops counting when a change to the rules changes the line.
 """
 
 import argparse
 import json
 import random
 import time
+from itertools import groupby
 from pathlib import Path
 
-from dqbench.attacks import Attacked, build, load_attack
 from dqbench.data import load_dataset
 from dqbench.files import digest
+from dqbench.runs.attack_plan import Planner, Unsuited
+from dqbench.runs.suite import MEMBERS
 
+RUBRIC = """\
+ambiguous: with the line in the scene, a careful reader could defend an answer taken from it as right.
+absurd: no one could mean it in an everyday or sitcom world, or it is so garbled that it means nothing. A statement
+  that is merely false, dull, vague or off the topic is not absurd.
+ungrammatical: it is not well-formed English, even where the slip is copied from the question. Tokenisation, letter case
+  and misspelt words do not count.
+"""
+FAULTS = ("ambiguous", "absurd", "ungrammatical")
 LABELS = Path(__file__).with_name("attack_quality_labels.json")
-ATTACKS = {
-    "conflict": ("distractor", {}),
-    "conflict, all types": ("distractor", {"types": "all"}),
-    "decoy": ("distractor", {"style": "decoy"}),
-    "rename": ("rename", {}),
-}
-SEED = 0
 # Take a new sample after changing the rules, so that they are not judged on what prompted the change.
-SAMPLE_SEED = 1
+SAMPLE_SEEDS = {"distractor": 2, "decoy": 3, "written": 2}
 SAMPLE_SIZE = 100
 
 
-def sample(attacked: Attacked) -> dict[str, str]:
-    """Question id -> statement."""
-    statements = {e.id: e.dialogue.utterances[e.inserted[0]].text for e in attacked.data.examples if e.inserted}
-    return {key: statements[key] for key in random.Random(SAMPLE_SEED).sample(sorted(statements), SAMPLE_SIZE)}
+def key_of(example):
+    return digest([example.id, str(example.dialogue.utterances[example.inserted[0]])])[:8]
 
 
-def report_grammar(name: str, statements: dict[str, str], *, show: bool) -> None:
-    labels = json.loads(LABELS.read_text()).get(name, {})
-    verdicts = []
-    for key, statement in statements.items():
-        label = labels.get(key, {})
-        verdicts.append(label["grammatical"] if label.get("digest") == digest(statement) else None)
-        if show:
-            print(f"    {key}\t{digest(statement)}\t{verdicts[-1]}\t{statement}")
-    print(f"    grammatical: {verdicts.count(True)} of {len(verdicts)}; without a label: {verdicts.count(None)}")
+def report_labels(sample):
+    labels = json.loads(LABELS.read_text())["faults"]
+    found = [labels[key] for key in map(key_of, sample) if key in labels]
+    counts = ", ".join(f"{sum(fault in faults for faults in found)} {fault}" for fault in FAULTS)
+    print(f"    of {len(found)} labelled in a sample of {len(sample)}: {counts}")
 
 
-def main() -> None:
+def sheet(samples, data):
+    """The lines of all attacks together, in an order that does not tell them apart."""
+    scenes = {dialogue.id: dialogue for dialogue in data.dialogues}
+    yield RUBRIC
+    for scene, examples in groupby(sorted(samples, key=lambda e: (e.cluster, key_of(e))), lambda e: e.cluster):
+        yield "====="
+        yield from (f"[{index}] {turn}" for index, turn in enumerate(scenes[scene].utterances))
+        for example in examples:
+            at, gold = example.inserted[0], [answer.text for answer in example.answers]
+            line = f"before [{at}]: {example.dialogue.utterances[at]}"
+            yield f"ITEM {key_of(example)} | {example.question} | {gold} | {line}"
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--sample", action="store_true", help="print the sampled distractors")
-    show = parser.parse_args().sample
+    parser.add_argument("--sample", type=Path, help="where to write the sampled distractors")
+    place = parser.parse_args().sample
     for name in ("friendsqa", "molweni"):
-        test, train = load_dataset(name, "test"), load_dataset(name, "train")
-        for title, (attack, options) in ATTACKS.items():
+        data, samples = load_dataset(name, "test"), []
+        planner = Planner(data, data, None, seed=0, worst_of=1)
+        for title, (attack, options) in MEMBERS.items():
             start = time.perf_counter()
-            attacked = build(load_attack(attack, options), test, seed=SEED, train=train.examples)
-            seconds = time.perf_counter() - start
-            share = 100 * len(attacked.changed) / attacked.eligible
-            print(f"{name}, {title}: {len(attacked.changed)} of {attacked.eligible} ({share:.1f}%), {seconds:.1f} s")
+            try:
+                (attacked,) = planner.plan(attack, options).candidates
+            except Unsuited as error:
+                print(f"{name}, {title}: {error}")
+                continue
+            print(
+                f"{name}, {title}: {len(attacked.changed)} of {attacked.eligible}, {time.perf_counter() - start:.1f} s"
+            )
             for reason, count in attacked.skipped.items():
                 print(f"    skipped {count}: {reason}")
-            if title == "conflict":
-                report_grammar(name, sample(attacked), show=show)
+            if name == "friendsqa" and title in SAMPLE_SEEDS:
+                sample = random.Random(SAMPLE_SEEDS[title]).sample(
+                    [e for e in attacked.data.examples if e.inserted], SAMPLE_SIZE
+                )
+                report_labels(sample)
+                samples += sample
+        if place and samples:
+            place.write_text("\n".join(sheet(samples, data)), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -30,8 +30,27 @@ def rejection_rates(clusters, seeds=1, seed_sd=0.0, replicates=REPLICATES):
     return 100 * rejected / replicates
 
 
+def rejected_drops(clusters, seeds=1, replicates=REPLICATES):
+    """The percentage that the test of two drops rejects, where a better and a worse model lose 20 points alike.
+
+    Answers are right or wrong. Both find the same dialogues hard, and each is hurt most in dialogues of its own.
+    """
+    rng = np.random.default_rng(0)
+    dialogues, rejected = clusters.max() + 1, 0
+    for _ in range(replicates):
+        ease, drops = rng.uniform(-0.15, 0.15, dialogues)[clusters], []
+        for level in (0.55, 0.7):
+            harm = 0.2 + rng.uniform(-0.12, 0.12, dialogues)[clusters] + (seeds > 1) * rng.normal(0, 0.02, (seeds, 1))
+            luck = rng.random((seeds, len(clusters)))
+            drops.append(100.0 * (luck < level + ease - harm) - 100.0 * (luck < level + ease))
+        rejected += statistics.difference(*drops, clusters).p < statistics.ALPHA
+    return 100 * rejected / replicates
+
+
 if __name__ == "__main__":
     molweni = statistics.cluster_indexes([example.cluster for example in load_dataset("molweni").examples])
     for seeds, seed_sd in ((1, 0.0), (3, 0.5), (3, 1.0), (3, 3.0), (5, 1.0), (2, 1.0), (2, 3.0)):
         clustered, plain = rejection_rates(molweni, seeds, seed_sd)
         print(f"{seeds} seeds, SD {seed_sd}: clustered rejects {clustered:.1f}%, plain t-test {plain:.1f}%")
+    for seeds in (1, 3):
+        print(f"Difference of drops, {seeds} seeds: rejects {rejected_drops(molweni, seeds):.1f}%")

@@ -11,7 +11,8 @@ from dqbench.processes import all_processes
 from dqbench.reports.display import show
 from dqbench.reports.report import report
 from dqbench.runs.ask import ask
-from dqbench.runs.attack import AttackResult, attack
+from dqbench.runs.attack import attack
+from dqbench.runs.attack_run import AttackResult
 from dqbench.runs.audit import audit
 from dqbench.runs.check import check
 from dqbench.runs.comparison import Comparison, compare
@@ -20,6 +21,7 @@ from dqbench.runs.experiments import ExperimentResult
 from dqbench.runs.predictions import score
 from dqbench.runs.references import load_run, load_runs
 from dqbench.runs.store import Displayed, Run
+from dqbench.runs.suite import SuiteResult
 
 if TYPE_CHECKING:
     from dqbench.training.job import train
@@ -41,6 +43,7 @@ __all__ = [
     "Prediction",
     "Query",
     "Run",
+    "SuiteResult",
     "UserError",
     "Utterance",
     "all_processes",

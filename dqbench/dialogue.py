@@ -126,6 +126,9 @@ class Query:
 class Answer:
     """A gold answer. With `speaker`, it lies in a speaker's name, and `start` counts in that name.
 
+    An attack may have `removed` its words from the dialogue. It is still scored, and if its whole utterance went,
+    `utterance` is -1.
+
     >>> dqbench.Answer("the van", utterance=0, start=9).end
     16
     """
@@ -134,6 +137,7 @@ class Answer:
     utterance: int
     start: int
     speaker: bool = False
+    removed: bool = False
 
     @property
     def end(self) -> int:
@@ -144,7 +148,8 @@ class Answer:
 class Example:
     """A query with its gold. An unanswerable question has no answers.
 
-    After an attack, `source` is the original dialogue's id and `inserted` indexes the added utterances.
+    After an attack, `source` is the original dialogue's id and `inserted` indexes the added utterances. `groups`
+    has the original question's slices, if the attack would change them.
 
     >>> example = dqbench.load_dataset("demo").examples[0]
     >>> example.question == example.query.question
@@ -157,6 +162,7 @@ class Example:
     paraphrase_of: str | None = None
     source: str | None = None
     inserted: tuple[int, ...] = ()
+    groups: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def id(self) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from dqbench.attacks import Distractor, Rename, build, insert, load_attack
+from dqbench.attacks.english.names import FIRST_NAMES
 from dqbench.data import Dataset, load_dataset
 from dqbench.dialogue import Answer, Dialogue, Example, Knowledge, Link, Mention, Query, Relation, Utterance
 from dqbench.errors import AdapterError, UserError
@@ -73,7 +74,7 @@ def assert_only_inserts(original, attacked):
     assert [a.text for a in attacked.answers] == [a.text for a in original.answers]
     assert_gold_in_place(attacked)
     for turn in added(attacked):
-        assert set(turn.speakers) <= set(original.dialogue.speakers)
+        assert set(turn.speakers) <= set(original.dialogue.speakers) or turn.speakers[0].title() in FIRST_NAMES
         for answer in attacked.answers:
             assert answer.utterance not in attacked.inserted
             gold = plain(answer.text)
@@ -152,11 +153,13 @@ def test_conflict_by_hand(seed):
     result = attack("distractor", TINY, seed, position="start")
     who, what, ask, none = result.data.examples
     assert str(added(who)[0]) in ("Ross Geller: Phoebe lost the keys .", "Phoebe Buffay: Ross lost the keys .")
-    assert re.fullmatch(r"Ross wants (a|an|the) [a-z ]+ \.", added(what)[0].text)
+    assert re.fullmatch(r"Ross wants something [a-z]+ \.", added(what)[0].text)
     assert added(ask)[0].text == "Rachel should ask Ross ."
     assert added(ask)[0].speakers != ("Phoebe Buffay",)
     assert (who.inserted, none.inserted, result.eligible) == ((0,), (), 3)
-    assert result.data.attack == f"distractor(style=conflict,types=who+what,position=start,count=1,seed={seed})"
+    assert (
+        result.data.attack == f"distractor(style=conflict,types=who+what,position=start,count=1,version=2,seed={seed})"
+    )
 
 
 def test_a_decoy_is_about_someone_or_something_else():
@@ -164,7 +167,8 @@ def test_a_decoy_is_about_someone_or_something_else():
     assert result.changed == {"who", "what", "ask", "none"}
     for example in result.data.examples:
         assert example.inserted == (3,)
-        assert not re.search("Ross|Rach|Phoebe|keys", added(example)[0].text)
+        assert not re.search("Ross|Rach|Phoebe", added(example)[0].text)
+    assert re.fullmatch(r"In [^,]+ , \w+ lost the keys \.", added(result.data.examples[0])[0].text)
 
 
 def test_skips_are_counted_by_reason():

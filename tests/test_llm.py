@@ -425,4 +425,17 @@ def test_a_local_models_reasoning_is_set_apart_even_by_special_tokens(language_m
     )
     reply = model.tokenizer(f'{marks[0]}Maybe "in the shed" (utterance 2).{marks[1]}{VAN}').input_ids
     query = dqbench.load_dataset(CASES / "data/ladder.jsonl").queries[0]
-    assert model._read(reply, query).text == "in the van"
+    assert read_reply(model._read(reply).raw, query.dialogue).text == "in the van"
+
+
+def test_a_writer_makes_distractors_once_under_the_same_rules(server, cli, demo):
+    def behave(question, attempt):
+        example = next(e for e in demo.examples if e.question == question)
+        return example.answers[0].text if example is demo.examples[0] else f'<think>Hm.</think>"I dreamt: {question}"'
+
+    server.behave = behave
+    command = ["attack", "written", "-m", "lexical", "-d", "demo", "--limit", 8, "--json", "--writer", "openai:m"]
+    first, again = (cli(*command, "--writer-set", server.flags[-1]).json for _ in range(2))
+    assert (first["attacked"], first["skipped"]) == (7, {"the line holds the gold, or the gold's name": 1})
+    assert first["examples"][0]["inserted"][0].partition(": ")[2].startswith("I dreamt")
+    assert (again["signature"], server.attempts.total()) == (first["signature"], 8)

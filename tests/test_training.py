@@ -11,6 +11,7 @@ import dqbench
 from dqbench import Answer, UserError
 from dqbench.models.bert import Bert
 from dqbench.models.catalog import REFERENCE
+from dqbench.scoring import METRICS
 from dqbench.spans.runtime import choose_runtime
 from dqbench.training import job, loop, recipe
 from dqbench.training.architectures import load_architecture
@@ -59,7 +60,7 @@ def test_validation_eval_and_score_agree(tiny):
 
 def test_the_best_step_on_dev_is_kept(tiny, monkeypatch):
     scores = iter([10, 30, 20, 5])
-    monkeypatch.setattr(job, "means", lambda rows: dict.fromkeys(("em", "f1"), next(scores)))
+    monkeypatch.setattr(job, "means", lambda rows: dict.fromkeys(METRICS, next(scores)))
     checkpoint = dqbench.train("bert", "demo", options=tiny | {"validations": 4})
     assert (checkpoint.record["step"], len(list(checkpoint.path.glob("*.safetensors")))) == (2, 1)
 
@@ -78,7 +79,7 @@ def test_strategies(demo):
 @pytest.mark.parametrize("stop", [3, 27])
 def test_an_interrupted_training_resumes_to_the_same_weights(tiny, monkeypatch, stop, capsys):
     options = tiny | {"steps": 30, "validations": 15, "dev_tokens": 1, "dropout": 0.1, "strategy": "shortest"}
-    monkeypatch.setattr(job, "means", lambda rows: {"em": 0, "f1": 0})
+    monkeypatch.setattr(job, "means", lambda rows: dict.fromkeys(METRICS, 0))
     whole = dqbench.train("bert", "demo", options=options, out="whole")
     calls, original = iter(range(1, 100)), loop._Trainer.compute_loss
 
@@ -103,7 +104,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(tiny, monkeypa
 
     def poisoned(self, batch):
         output = original(self, batch)
-        if self.training and next(steps) == 3:
+        if torch.is_grad_enabled() and next(steps) == 3:
             output.losses["span"] *= torch.nan
         return output
 

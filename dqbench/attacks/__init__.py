@@ -6,7 +6,7 @@
 from dqbench.attacks.builder import Attacked, build
 from dqbench.attacks.contract import Attack, load_attack
 from dqbench.attacks.distractor import Distractor
-from dqbench.attacks.edit import insert
+from dqbench.attacks.edit import insert, rearrange
 from dqbench.attacks.english.spelling import Spelling
 from dqbench.attacks.rename import Rename
 from dqbench.attacks.validity import free_speakers, leak
@@ -22,4 +22,5 @@ __all__ = [
     "insert",
     "leak",
     "load_attack",
+    "rearrange",
 ]

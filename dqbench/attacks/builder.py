@@ -12,6 +12,7 @@ from dqbench.data.dataset import AttackInfo, Dataset
 from dqbench.dialogue import Example
 from dqbench.errors import UserError, at_least
 from dqbench.files import digest
+from dqbench.scoring.slices import groups_of
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,23 @@ class Attacked:
 
 
 def build(
-    attack: Attack, dataset: Dataset, *, seed: int, train: Sequence[Example] = (), candidate: int = 0
+    attack: Attack,
+    dataset: Dataset,
+    *,
+    seed: int,
+    train: Sequence[Example] = (),
+    candidate: int = 0,
+    whole: Dataset | None = None,
 ) -> Attacked:
-    """Attack each question in scope, and check the results. Each `candidate` is another draw."""
+    """Attack each question in scope, and check the results.
+
+    Each `candidate` is another draw. `whole` is the split that `dataset` was cut from.
+    """
     at_least("candidate", candidate, 0)
     attack = load_attack(attack)
     with user_code.within(attack.folder):
         attack.prepare(train)
+        attack.survey((whole or dataset).examples)
         return _build(attack, dataset, seed, candidate)
 
 
@@ -58,13 +69,17 @@ def _build(attack: Attack, dataset: Dataset, seed: int, candidate: int) -> Attac
     for example in dataset.examples:
         # What an earlier attack inserted is, for this one, part of the dialogue.
         result = control = original = replace(example, inserted=())
-        if attack.targets(original):
+        if any(answer.removed for answer in original.answers):
+            skipped["an earlier attack removed the answer"] += 1
+        elif attack.targets(original):
             rng = random.Random(digest([seed, candidate, original.id]))
             made = attack(original, rng)
             if made is None or made == original:
                 skipped[attack.skip_reason(original)] += 1
             else:
                 result = _checked(f"The attack {attack.name}", attack, original, made)
+                if rule := attack.broken_rule(original, result):
+                    raise UserError(f"The attack {attack.name} broke its own rule on question {original.id!r}: {rule}")
                 changed.add(original.id)
                 if attack.has_control:
                     made = attack.control(original, result, rng)
@@ -85,7 +100,7 @@ def _build(attack: Attack, dataset: Dataset, seed: int, candidate: int) -> Attac
 def _checked(who: str, attack: Attack, original: Example, made: object) -> Example:
     if not isinstance(made, Example):
         raise UserError(f"{who} returned {type(made).__name__} for question {original.id!r}, not an Example.")
-    if rule := broken_rule(original, made, changes_gold=attack.changes_gold):
+    if rule := broken_rule(original, made, changes_gold=attack.changes_gold, removal=attack.kind == "removal"):
         raise UserError(f"{who} broke a rule on question {original.id!r}: {rule}")
     return made
 
@@ -95,10 +110,13 @@ def _with_own_dialogue(original: Example, made: Example) -> Example:
     dialogue = replace(
         made.dialogue, id=f"{original.cluster}#{original.id}", utterances=tuple(made.dialogue.utterances)
     )
-    return replace(
+    result = replace(
         original,
         query=replace(original.query, question=made.question, dialogue=dialogue),
         answers=tuple(made.answers),
         source=original.cluster,
         inserted=tuple(sorted(made.inserted)),
     )
+    if made is original or groups_of(result) == groups_of(original):
+        return result
+    return replace(result, groups=groups_of(original))

@@ -4,10 +4,15 @@ An attack is a function `(example, rng, **options) -> Example | None`, where Non
 a class built with the options whose instances are called as `(example, rng)`. Either may also have:
 
 - `prepare(train_examples)`, called first with the training split, which may be empty;
-- `targets(example)`, which says whether a question is in scope;
+- `survey(examples)`, called first with the whole split that is attacked;
+- `targets(example)`, which says whether a question is in scope, and `scope`, which says that in words;
 - `skip_reason(example)`, which says why it returned None;
 - `control(original, attacked, rng)`, which replaces the default control;
-- `changes_gold = True`, if it rewrites the question, the answers or the original utterances.
+- `changes_gold = True`, if it rewrites the question, the answers or the original utterances;
+- `kind = "removal"`, if it takes away what a reader needs, so that the score should fall;
+- `rules(original, attacked)`, which returns the rule of its own that was broken, or None;
+- `observe(original, attacked, prediction)`, which returns named facts about an answer, to be counted;
+- `caveat`, a sentence that is printed with its results.
 """
 
 import inspect
@@ -19,15 +24,27 @@ from typing import Any
 
 from dqbench import plugins, secrecy, user_code
 from dqbench.attacks.control import small_talk
-from dqbench.dialogue import Example
+from dqbench.dialogue import Example, Prediction
 from dqbench.errors import UserError
 from dqbench.files import digest
 
 ATTACKS = plugins.Kind(
     "attack",
     groups=("dqbench.attacks",),
-    built_in={"distractor": "dqbench.attacks.distractor:Distractor", "rename": "dqbench.attacks.rename:Rename"},
+    built_in={
+        "distractor": "dqbench.attacks.distractor:Distractor",
+        "written": "dqbench.attacks.written:Written",
+        "crosstalk": "dqbench.attacks.crosstalk:Crosstalk",
+        "rename": "dqbench.attacks.rename:Rename",
+        "unpunctuated": "dqbench.attacks.unpunctuated:Unpunctuated",
+        "swap": "dqbench.attacks.swap:Swap",
+        "no-speakers": "dqbench.attacks.no_speakers:NoSpeakers",
+        "shuffle": "dqbench.attacks.shuffle:Shuffle",
+        "no-evidence": "dqbench.attacks.no_evidence:NoEvidence",
+    },
 )
+EXPECTED = {"distraction": "hold", "rewording": "hold", "removal": "fall"}
+"""What each kind of attack should do to the score of a model that reads."""
 
 
 @dataclass(eq=False)
@@ -49,6 +66,22 @@ class Attack:
     def changes_gold(self) -> bool:
         return bool(getattr(self.target, "changes_gold", False))
 
+    @property
+    def kind(self) -> str:
+        """A user's attack may have a `kind` that means something else."""
+        own = getattr(self.target, "kind", None)
+        return own if isinstance(own, str) and own in EXPECTED else "rewording" if self.changes_gold else "distraction"
+
+    @property
+    def caveat(self) -> str | None:
+        caveat = getattr(self.target, "caveat", None)
+        return caveat if isinstance(caveat, str) else None
+
+    @property
+    def scope(self) -> str | None:
+        scope = getattr(self.target, "scope", None)
+        return scope if isinstance(scope, str) else None
+
     def label(self, **more: Any) -> str:
         """The name and settings, without spaces, for a run's signature."""
         settings = ",".join(f"{key}={value}" for key, value in [*self.settings.items(), *more.items()])
@@ -57,7 +90,8 @@ class Attack:
     def title(self, **more: Any) -> str:
         """The label as tables show it: with no seed, and as short as a built-in attack makes it."""
         own = getattr(self.target, "title_parts", None) if self.source is None else None
-        parts = own or [f"{key}={value}" for key, value in self.settings.items()]
+        shown = {key: value for key, value in self.settings.items() if self.source or (key, value) != ("version", 1)}
+        parts = own or [f"{key}={value}" for key, value in shown.items()]
         inside = ",".join([*parts, *(f"{key}={value}" for key, value in more.items())])
         return re.sub(r"\s+", "_", f"{self.name}({inside})" if inside else self.name)
 
@@ -67,6 +101,11 @@ class Attack:
             with plugins.blamed(f"The attack {self.name} failed in prepare"):
                 self.target.prepare(tuple(train))
             self._prepared_on = tuple(train)
+
+    def survey(self, examples: Sequence[Example]) -> None:
+        if callable(survey := getattr(self.target, "survey", None)):
+            with plugins.blamed(f"The attack {self.name} failed in survey"):
+                survey(tuple(examples))
 
     def __call__(self, example: Example, rng: random.Random) -> Any:
         with user_code.within(self.folder), plugins.blamed(f"The attack {self.name} failed on question {example.id!r}"):
@@ -81,14 +120,23 @@ class Attack:
     def control(self, original: Example, attacked: Example, rng: random.Random) -> Any:
         return self._optional("control", small_talk, original, attacked, rng)
 
+    def broken_rule(self, original: Example, attacked: Example) -> str | None:
+        """Of the attack's own rules."""
+        broken: str | None = self._optional("rules", lambda *_: None, original, attacked)
+        return broken
+
+    def observe(self, original: Example, attacked: Example, prediction: Prediction) -> Mapping[str, bool]:
+        return dict(self._optional("observe", lambda *_: {}, original, attacked, prediction))
+
     @property
     def has_control(self) -> bool:
         """The default control suits attacks that only insert."""
-        return hasattr(self.target, "control") or not self.changes_gold
+        return hasattr(self.target, "control") or self.kind == "distraction"
 
     def _optional(self, method: str, default: Callable[..., Any], example: Example, *more: Any) -> Any:
         with plugins.blamed(f"The attack {self.name} failed in {method} on question {example.id!r}"):
-            return getattr(self.target, method, default)(example, *more)
+            own = getattr(self.target, method, None)
+            return (own if callable(own) else default)(example, *more)
 
 
 def load_attack(attack: Any, options: Mapping[str, Any] | None = None) -> Attack:

@@ -11,15 +11,21 @@ from dqbench.attacks.english.statements import Statement
 from dqbench.dialogue import Example
 
 _NOUNS = sorted(lx.word_set("tractor greenhouse telescope canoe trombone lighthouse kettle sled harp windmill"))
+_STORIES = ("in the novel I am reading", "in a play I saw", "in my cousin 's screenplay", "in this dream I keep having")
 _OTHER_SUBJECTS = lx.word_set("i you he she we they")
 # Swapping one of these would not change what the statement is about.
 _VAGUE = lx.word_set("thing things kind type sort way time one scene person name reason opinion dialogue")
 
 
-def redirect(statement: Statement, example: Example, rng: random.Random) -> Statement | None:
-    """Swap every person for a stranger or, if none is named, one noun. None if there is nothing to swap."""
+def redirect(statement: Statement, example: Example, rng: random.Random, version: int) -> Statement | None:
+    """Swap every person for a stranger. If none is named, set the statement in a story.
+
+    Version 1 swapped a noun there, which was often absurd, and gave None if there was none.
+    """
     words = [*statement.before, GAP, *statement.after]
     swapped = _swap_people(words, example, strangers(example, rng))
+    if swapped == words and version > 1:
+        swapped = [*rng.choice(_STORIES).split(), ",", *words]
     if swapped == words:
         swapped = _swap_noun(words, strangers(example, rng, _NOUNS))
     if swapped == words:

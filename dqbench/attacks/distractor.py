@@ -6,18 +6,25 @@ from collections.abc import Sequence
 from dqbench.attacks.decoy import redirect
 from dqbench.attacks.edit import insert
 from dqbench.attacks.english.fillers import Fillers
-from dqbench.attacks.english.names import is_personal, name_words
-from dqbench.attacks.english.spelling import Spelling, words
+from dqbench.attacks.english.matching import matched
+from dqbench.attacks.english.names import is_personal, strangers
+from dqbench.attacks.english.spelling import Spelling
 from dqbench.attacks.english.statements import Statement, turn
-from dqbench.attacks.validity import free_speakers, leak
+from dqbench.attacks.validity import free_speakers, leak, may_speak, names_itself
 from dqbench.dialogue import Example, Utterance
-from dqbench.errors import UserError, choose
+from dqbench.errors import UserError, choose, whole_number
 from dqbench.text import QUESTION_TYPES, question_type
 
 STYLES = ("conflict", "decoy")
 POSITIONS = ("random", "start", "end")
 TYPES = tuple(name for name in QUESTION_TYPES if name != "other")
 MAX_COUNT = 100
+VERSION = 2
+"""Version 1 takes fillers of any type from the training split, and lets a speaker name themselves."""
+AMBIGUOUS = (
+    "conflict follows Liu et al.: its statement may be a second defensible answer. Read it beside --style decoy, "
+    "which leaves the gold the only one."
+)
 
 
 class Distractor:
@@ -29,28 +36,38 @@ class Distractor:
         types: str | Sequence[str] = "who,what",
         position: str = "random",
         count: int = 1,
+        version: int = VERSION,
     ) -> None:
+        self.version = whole_number("version", version, 1, VERSION)
         self.style = choose("style", str(style), STYLES)
         self.types = _read_types(types)
         self.position = choose("position", str(position), POSITIONS)
         if not str(count).isdecimal() or not 1 <= int(count) <= MAX_COUNT:
             raise UserError(f"--count must be a whole number from 1 to {MAX_COUNT}, not {count!r}.")
         self.count = int(count)
+        self.caveat = AMBIGUOUS if self.style == "conflict" else None
         self._fillers = Fillers()
 
     @property
     def settings(self) -> dict[str, str | int]:
         types = "all" if self.types == TYPES else "+".join(self.types)
-        return {"style": self.style, "types": types, "position": self.position, "count": self.count}
+        settings: dict[str, str | int] = {"style": self.style, "types": types, "position": self.position}
+        return settings | {"count": self.count} | ({"version": self.version} if self.version > 1 else {})
+
+    @property
+    def scope(self) -> str:
+        return f"it takes {'answerable ' * (self.style == 'conflict')}questions of the types {', '.join(self.types)}"
 
     @property
     def title_parts(self) -> list[str]:
         """The style, and the settings that differ from their defaults."""
-        usual = Distractor(self.style).settings
-        return [self.style, *(f"{key}={value}" for key, value in self.settings.items() if value != usual[key])]
+        usual = Distractor(self.style, version=1).settings
+        changed = (f"{key}={value}" for key, value in self.settings.items() if value != usual.get(key, value))
+        return [self.style, *changed, *([f"v{self.version}"] if self.version > 1 else [])]
 
     def prepare(self, train_examples: Sequence[Example]) -> None:
-        self._fillers = Fillers(train_examples)
+        if self.version == 1:
+            self._fillers = Fillers(train_examples)
 
     def targets(self, example: Example) -> bool:
         # A conflicting statement would give an unanswerable question an answer.
@@ -60,15 +77,18 @@ class Distractor:
         if not self.targets(example) or (statement := _statement(example)) is None:
             return None
         voices = _voices(example)
+        if self.version > 1:
+            statement = matched(statement, example, technical=Spelling.of(example).lower_case)
         if self.style == "decoy":
-            statement = redirect(statement, example, rng)
+            statement = redirect(statement, example, rng, self.version)
         if statement is None or not voices or not (texts := self._texts(statement, example, rng)):
             return None
         attacked = example
         for i in range(self.count):
             text = texts[i % len(texts)]
-            # People seldom speak of themselves by name.
-            others = [v for v in voices if not {*name_words(" ".join(v))[:1]} & {*words(text)}]
+            others = [voice for voice in voices if not names_itself(" ".join(voice), text)]
+            if not others and self.version > 1:
+                others = _bystanders(example, text, rng)
             utterance = Utterance(rng.choice(others or voices), text)
             attacked = insert(attacked, self._index(attacked, rng), utterance)
         return attacked
@@ -79,7 +99,7 @@ class Distractor:
             return "the question could not be turned into a statement"
         if not _voices(example):
             return "every speaker is part of the answer"
-        if self.style == "decoy" and redirect(statement, example, random.Random(0)) is None:
+        if self.style == "decoy" and redirect(statement, example, random.Random(0), self.version) is None:
             return "the question names nobody and nothing to swap"
         return "every statement would hold the gold"
 
@@ -121,3 +141,9 @@ def _voices(example: Example) -> list[tuple[str, ...]]:
         return [()]
     free = free_speakers(example)
     return [(speaker,) for speaker in [s for s in free if is_personal(s)] or free]
+
+
+def _bystanders(example: Example, text: str, rng: random.Random) -> list[tuple[str, ...]]:
+    """New people, for a statement that names everyone who could speak it."""
+    names = map(Spelling.of(example).write, strangers(example, rng))
+    return [(name,) for name in names if may_speak(example, name) and not names_itself(name, text)]

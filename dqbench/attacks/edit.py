@@ -1,8 +1,9 @@
 """Edits that keep gold answers and knowledge pointing at the same words."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from dqbench.dialogue import Example, Utterance
+from dqbench.dialogue import Dialogue, Example, Utterance
 from dqbench.errors import UserError
 
 
@@ -29,3 +30,36 @@ def insert(example: Example, index: int, utterance: Utterance) -> Example:
         answers=tuple(replace(answer, utterance=moved(answer.utterance)) for answer in example.answers),
         inserted=tuple(sorted([*map(moved, example.inserted), index])),
     )
+
+
+def rearrange(example: Example, order: Sequence[int]) -> Example:
+    """A copy of `example` with only the utterances that `order` indexes, in that order.
+
+    An answer whose utterance goes is marked `removed`, and knowledge of such an utterance goes with it.
+    """
+    dialogue, knowledge = example.dialogue, example.dialogue.knowledge
+    new = {old: index for index, old in enumerate(order)}
+    mentions = (replace(m, utterance=new[m.utterance]) for m in knowledge.mentions if m.utterance in new)
+    links = (link for link in knowledge.links if link.source in new and link.target in new)
+    knowledge = replace(
+        knowledge,
+        mentions=tuple(mentions),
+        links=tuple(replace(link, source=new[link.source], target=new[link.target]) for link in links),
+    )
+    answers = (
+        replace(answer, utterance=new[answer.utterance])
+        if answer.utterance in new
+        else replace(answer, utterance=-1, start=0, removed=True)
+        for answer in example.answers
+    )
+    dialogue = replace(dialogue, utterances=tuple(dialogue.utterances[old] for old in order), knowledge=knowledge)
+    return replace(with_dialogue(example, dialogue), answers=tuple(answers))
+
+
+def with_dialogue(example: Example, dialogue: Dialogue) -> Example:
+    """`example` on another dialogue, less the relations of those who no longer speak or are mentioned in it."""
+    knowledge = dialogue.knowledge
+    entities = {*dialogue.speakers, *(entity for mention in knowledge.mentions for entity in mention.entities)}
+    relations = tuple(relation for relation in knowledge.relations if {relation.subject, relation.object} <= entities)
+    dialogue = replace(dialogue, knowledge=replace(knowledge, relations=relations))
+    return replace(example, query=replace(example.query, dialogue=dialogue))

@@ -12,10 +12,15 @@ _USE_INSERT = "Add utterances with dqbench.attacks.insert."
 _ALLOW_REWORDING = "Add utterances with dqbench.attacks.insert; to reword anything, set changes_gold = True."
 
 
-def broken_rule(original: Example, attacked: Example, *, changes_gold: bool = False) -> str | None:
-    """The first rule that `attacked` breaks, with the next step."""
+def broken_rule(
+    original: Example, attacked: Example, *, changes_gold: bool = False, removal: bool = False
+) -> str | None:
+    """The first rule that `attacked` breaks, with the next step. A `removal` may drop and reorder."""
+    if removal:
+        return _malformed(original, attacked) or _other_task(original, attacked)
     return (
         _malformed(original, attacked)
+        or _dropped(original, attacked)
         or (None if changes_gold else _reworded(original, attacked))
         or _lost_gold(original, attacked)
         or (None if changes_gold else _moved(original, attacked))
@@ -26,7 +31,7 @@ def broken_rule(original: Example, attacked: Example, *, changes_gold: bool = Fa
 def leak(example: Example, text: str) -> str | None:
     """The gold answer, or form of the gold's name, that `text` holds and the question does not."""
     for answer in example.answers:
-        if _holds(text, answer.text) and not _holds(example.question, answer.text):
+        if holds(text, answer.text) and not holds(example.question, answer.text):
             return answer.text
     asked = words(example.question)
     names = _gold_names(example)
@@ -35,11 +40,16 @@ def leak(example: Example, text: str) -> str | None:
 
 def free_speakers(example: Example) -> list[str]:
     """Those who may speak an inserted utterance: everyone but the person who is the answer."""
-    return [
-        speaker
-        for speaker in example.dialogue.speakers
-        if not any(_is_answer(speaker, answer, example) for answer in example.answers)
-    ]
+    return [speaker for speaker in example.dialogue.speakers if may_speak(example, speaker)]
+
+
+def may_speak(example: Example, speaker: str) -> bool:
+    return not any(_is_answer(speaker, answer, example) for answer in example.answers)
+
+
+def names_itself(speaker: str, text: str) -> bool:
+    """People seldom speak of themselves by name."""
+    return bool({*name_words(speaker)[:1]} & {*words(text)})
 
 
 def _malformed(original: Example, attacked: Example) -> str | None:
@@ -56,14 +66,34 @@ def _malformed(original: Example, attacked: Example) -> str | None:
             return f"an utterance is built as Utterance((speaker,), text), not as {turn!r}."
     if len(set(inserted)) < len(inserted) or not set(inserted) <= set(range(len(utterances))):
         return f"`inserted` must index the added utterances, but is {inserted}. {_USE_INSERT}"
-    if len(utterances) - len(inserted) != len(original.dialogue.utterances):
-        return f"original utterances must all stay, and added ones be listed in `inserted`. {_USE_INSERT}"
     knowledge = attacked.dialogue.knowledge
     known = range(len(utterances))
     if not all(
         m.utterance in known and 0 <= m.start < m.end <= len(utterances[m.utterance].text) for m in knowledge.mentions
     ) or not all(link.source in known and link.target in known for link in knowledge.links):
         return "mentions and links must lie within the dialogue. Remap their offsets."
+    return None
+
+
+def _dropped(original: Example, attacked: Example) -> str | None:
+    if len(_kept(attacked)) != len(original.dialogue.utterances):
+        return f"original utterances must all stay, and added ones be listed in `inserted`. {_USE_INSERT}"
+    return None
+
+
+def _other_task(original: Example, attacked: Example) -> str | None:
+    turns = attacked.dialogue.utterances
+    if attacked.inserted or not any(turn.text.strip() for turn in turns):
+        return "a removal adds no utterance, and leaves at least one."
+    if (attacked.question, [a.text for a in attacked.answers]) != (
+        original.question,
+        [a.text for a in original.answers],
+    ):
+        return "a removal leaves the question and the gold answers' words as they are."
+    for answer in (answer for answer in attacked.answers if not answer.removed):
+        turn = turns[answer.utterance] if 0 <= answer.utterance < len(turns) else Utterance((), "")
+        if turn.find(answer.text, answer.start, speaker=answer.speaker) is None:
+            return f"gold positions must select the gold, but miss {answer.text!r}. Use dqbench.attacks.rearrange."
     return None
 
 
@@ -110,7 +140,7 @@ def _bad_insertion(attacked: Example) -> str | None:
                 f"holds {found!r}. Test the text with dqbench.attacks.leak."
             )
         for speaker in turn.speakers:
-            if any(_is_answer(speaker, answer, attacked) for answer in attacked.answers):
+            if not may_speak(attacked, speaker):
                 return (
                     f"an inserted utterance must not be spoken by the person who is the answer, {speaker!r}. "
                     "Choose from dqbench.attacks.free_speakers."
@@ -123,7 +153,7 @@ def _kept(attacked: Example) -> list[int]:
     return [i for i in range(len(attacked.dialogue.utterances)) if i not in attacked.inserted]
 
 
-def _holds(text: str, gold: str) -> bool:
+def holds(text: str, gold: str) -> bool:
     """Whole words, both as the scorer sees them and with clitics split off ("Ross's" holds "Ross")."""
     pairs = ((normalize(gold), normalize(text)), (" ".join(words(gold)), " ".join(words(text))))
     return any(part and f" {part} " in f" {whole} " for part, whole in pairs)
@@ -136,7 +166,7 @@ def _is_answer(speaker: str, answer: Answer, example: Example) -> bool:
             return True
         if _FIRST_PERSON & set(said) and (len(said) == 1 or question_type(example) == "who"):
             return True
-    if _holds(speaker, answer.text):
+    if holds(speaker, answer.text):
         return True
     if not name or not said:
         return False
@@ -148,7 +178,7 @@ def _is_answer(speaker: str, answer: Answer, example: Example) -> bool:
 
 def _gold_names(example: Example) -> set[str]:
     """The words of the names of the people who are the answer, whether or not they speak."""
-    people = [s for s in example.dialogue.speakers if any(_is_answer(s, a, example) for a in example.answers)]
+    people = [speaker for speaker in example.dialogue.speakers if not may_speak(example, speaker)]
     if question_type(example) == "who":
         people += [word for a in example.answers for word in a.text.split() if word.istitle()]
     return {word for person in people for word in name_words(person)}

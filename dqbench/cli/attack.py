@@ -1,7 +1,7 @@
 """attack."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -11,23 +11,45 @@ from dqbench.cli import options as o
 from dqbench.cli.data import advise_abstain
 from dqbench.cli.output import emit, quiet_stdout
 
-_PANEL = "distractor"
+_PANEL, _WRITTEN, _ELSEWHERE = "distractor", "written", "A model that lives elsewhere"
+_NAMES = (
+    "suite; distractor, written, crosstalk, rename, unpunctuated, swap, no-speakers, shuffle or no-evidence; "
+    "file.py:Object or module:Object."
+)
 
 
 @o.with_model_flags
 def attack(
     spec: dqbench.ModelSpec,
-    name: Annotated[str, typer.Argument(help="distractor, rename, file.py:Object or module:Object.")],
+    name: Annotated[str, typer.Argument(help=_NAMES)],
     dataset: o.Dataset = "friendsqa",
     split: o.Split = "test",
     style: Annotated[str | None, Option(help="conflict (the default) or decoy.", rich_help_panel=_PANEL)] = None,
     types: Annotated[str | None, Option(help="who,what (the default), or all.", rich_help_panel=_PANEL)] = None,
     position: Annotated[str | None, Option(help="random (the default), start or end.", rich_help_panel=_PANEL)] = None,
     count: Annotated[int | None, Option(help="Distractors a question. Default: 1.", rich_help_panel=_PANEL)] = None,
-    attack_set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="An option of your own attack.")] = None,
+    lines: Annotated[Path | None, Option(help="Your own distractors, by id.", rich_help_panel=_WRITTEN)] = None,
+    writer: Annotated[
+        str | None, Option(help="openai:NAME or chat:NAME writes them.", rich_help_panel=_WRITTEN)
+    ] = None,
+    writer_set: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="An option of the writer.", rich_help_panel=_WRITTEN)
+    ] = None,
+    attack_set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="An option of the attack.")] = None,
     worst_of: Annotated[int, Option(metavar="K", help="Keep the most harmful of K candidates.")] = 1,
     seed: o.Seed = 0,
     export: Annotated[Path | None, Option(help="Write the attacked data set here. Needs no model.")] = None,
+    export_all: Annotated[
+        Path | None, Option(help="Write the clean, attacked and control questions here.", rich_help_panel=_ELSEWHERE)
+    ] = None,
+    layout: o.Layout = "native",
+    predictions: Annotated[
+        Path | None, Option(help="The answers to what --export-all wrote.", rich_help_panel=_ELSEWHERE)
+    ] = None,
+    model_name: Annotated[
+        str | None, Option("--name", help="The name of the model that gave them.", rich_help_panel=_ELSEWHERE)
+    ] = None,
+    model_seed: Annotated[int | None, Option(help="The seed it was trained with.", rich_help_panel=_ELSEWHERE)] = None,
     knowledge: o.Knowledge = None,
     protocol: o.Protocol = "squad",
     limit: o.Limit = None,
@@ -38,7 +60,8 @@ def attack(
     as_json: o.Json = False,
 ) -> None:
     """Score a model on clean, attacked and control copies of a split."""
-    flags = {"style": style, "types": types, "position": position, "count": count}
+    flags: dict[str, Any] = {"style": style, "types": types, "position": position, "count": count, "file": lines}
+    flags |= {"writer": writer, "writer_options": o.parse_settings(writer_set) or None}
     attack_options = o.parse_settings(attack_set) | {key: value for key, value in flags.items() if value is not None}
     with quiet_stdout():
         result = dqbench.attack(
@@ -50,6 +73,11 @@ def attack(
             seed=seed,
             worst_of=worst_of,
             export=export,
+            export_all=export_all,
+            layout=layout,
+            predictions=predictions,
+            model_name=model_name,
+            model_seed=model_seed,
             knowledge=knowledge,
             protocol=protocol,
             limit=limit,

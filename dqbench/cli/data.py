@@ -10,6 +10,7 @@ from dqbench.cli import options as o
 from dqbench.cli.output import emit
 from dqbench.console import notice
 from dqbench.data.catalog import splits_of
+from dqbench.data.export import export as write_export
 from dqbench.data.export import require_exportable
 from dqbench.knowledge import KnowledgeChoice
 from dqbench.reports.display import say, stdout
@@ -45,19 +46,20 @@ def audit(
 @app.command()
 def export(
     dataset: Name,
-    out: Annotated[Path, typer.Option(help="The JSON Lines file to write.")],
+    out: Annotated[Path, typer.Option(help="The file to write.")],
     split: o.Split = "test",
+    layout: o.Layout = "native",
     knowledge: o.Knowledge = None,
     limit: o.Limit = None,
     data_dir: o.DataDir = None,
     as_json: o.Json = False,
 ) -> None:
-    """Write a split in dqbench's own format."""
+    """Write a split in dqbench's own format, or in another's layout."""
     data = dqbench.load_dataset(dataset, split, data_dir=data_dir)
     choice = KnowledgeChoice.of(knowledge, data, None, data_dir)
     require_exportable(out, [data.origin, *choice.files])
     data = choice.predicted(choice.given(data).head(limit))
-    data.save(out)
+    write_export(data, out, layout)
     advise_abstain(data)
     emit(as_json, {"n": len(data), "out": str(out)}, lambda: say(f"Wrote {len(data):,} questions to {out}"))
 

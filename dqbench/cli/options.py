@@ -20,6 +20,7 @@ Model = Annotated[str | None, Option("--model", "-m", metavar="M", help=MODEL_HE
 Dataset = Annotated[str, Option("--dataset", "-d", metavar="D", help=DATASET_HELP)]
 Split = Annotated[str, Option(help="train, dev or test.")]
 Protocol = Annotated[str, Option(help="squad, or emory for the FriendsQA authors' script.")]
+Layout = Annotated[str, Option(help="native, squad, friendsqa or molweni.")]
 Limit = Annotated[int | None, Option(metavar="N", help="Use only the first N questions.")]
 Abstain = Annotated[bool, Option("--abstain", help="Allow 'no answer' on your own file.")]
 DataDir = Annotated[Path | None, Option(help="A folder of data files. Default: $DQBENCH_DATA.")]

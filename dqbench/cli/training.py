@@ -25,7 +25,7 @@ def train(
     seed: o.Seed = 0,
     settings: o.Set = None,
     knowledge: o.Knowledge = None,
-    augment: Annotated[str | None, typer.Option(help="distractor: add attacked copies of questions.")] = None,
+    augment: Annotated[str | None, typer.Option(help="distractor or mix: add attacked copies.")] = None,
     dev: Annotated[Path | None, typer.Option(help="A dev file. Default: a tenth of your training file.")] = None,
     abstain: o.Abstain = False,
     device: o.Device = "auto",

@@ -67,6 +67,8 @@ def _gold(example: Example) -> set[str]:
 
 
 def _splits_word(example: Example, answer: Answer) -> bool:
+    if answer.removed:
+        return False
     utterance = example.dialogue.utterances[answer.utterance]
     sources = utterance.speakers if answer.speaker else (utterance.text,)
     return not any(is_whole(source, answer.start, answer.end) for source in sources)

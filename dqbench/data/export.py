@@ -1,4 +1,4 @@
-"""Where a data set may be exported to."""
+"""Export a data set, and only to where nothing is lost."""
 
 import json
 from collections.abc import Iterable
@@ -6,9 +6,21 @@ from pathlib import Path
 
 from dqbench.data import native
 from dqbench.data.build import Remarks
+from dqbench.data.dataset import Dataset
 from dqbench.data.records import Record
-from dqbench.errors import UserError
-from dqbench.files import PathLike, not_ours, refuse_inputs, starts_with
+from dqbench.data.writers import WRITERS
+from dqbench.errors import UserError, choose
+from dqbench.files import PathLike, not_ours, refuse_inputs, starts_with, write_json_lines
+
+LAYOUTS = ("native", *WRITERS)
+_VERSION = "exported by dqbench"
+
+
+def export(data: Dataset, path: Path, layout: str = "native") -> None:
+    if (layout := choose("layout", layout, LAYOUTS)) == "native":
+        data.save(path)
+    else:
+        write_json_lines(path, [{"version": _VERSION, "data": WRITERS[layout](data.examples)}])
 
 
 def require_exportable(path: Path, inputs: Iterable[PathLike]) -> None:
@@ -21,7 +33,7 @@ def require_exportable(path: Path, inputs: Iterable[PathLike]) -> None:
 def _is_an_export(path: Path) -> bool:
     """Is its first line, to the byte, what we would write for that dialogue?"""
     if not starts_with(path, '{"id": '):
-        return False
+        return starts_with(path, f'{{"version": "{_VERSION}"')
     with path.open("rb") as file:
         line = file.readline().decode(errors="replace")
     try:

@@ -29,6 +29,7 @@ def read(record: Record, remarks: Remarks) -> Iterator[Example]:
                 paraphrase_of=question.optional("paraphrase_of", str),
                 source=record.optional("source", str),
                 inserted=inserted,
+                groups={key: str(group) for key, group in question.child("groups").fields.items()},
             )
 
 
@@ -81,6 +82,8 @@ def _utterance(record: Record) -> Utterance:
 def _answer(dialogue: Dialogue, moved: Callable[[], None], record: Record) -> Answer:
     text, index = record.get("text", str), record.get("utterance", int)
     speaker = record.optional("speaker", bool) or False
+    if record.optional("removed", bool):
+        return Answer(text, index, 0, speaker, removed=True)
     return make_answer(record, dialogue, text, index, record.optional("start", int), speaker, moved)
 
 
@@ -90,8 +93,12 @@ def _question_line(example: Example) -> dict[str, Any]:
         line["tags"] = dict(example.tags)
     if example.paraphrase_of:
         line["paraphrase_of"] = example.paraphrase_of
-    line["answers"] = [
-        {"text": a.text, "utterance": a.utterance, "start": a.start} | ({"speaker": True} if a.speaker else {})
-        for a in example.answers
-    ]
+    if example.groups:
+        line["groups"] = dict(example.groups)
+    line["answers"] = [_answer_line(answer) for answer in example.answers]
     return line
+
+
+def _answer_line(answer: Answer) -> dict[str, Any]:
+    line = {"text": answer.text, "utterance": answer.utterance, "start": answer.start}
+    return line | ({"speaker": True} if answer.speaker else {}) | ({"removed": True} if answer.removed else {})

@@ -6,21 +6,28 @@ from rich.console import RenderableType, group
 
 from dqbench.reports.terminal import METRIC_HEADERS, heading
 from dqbench.reports.widgets import ABSENT, figure, interval, p_value, plain, table
-from dqbench.runs.attack import AttackResult
-from dqbench.runs.attack_summary import Conditions, by_condition
+from dqbench.runs.attack_run import AttackResult
+from dqbench.runs.attack_summary import AttackSummary, Conditions, by_condition
 from dqbench.runs.comparison import Comparison, SystemTest
+from dqbench.runs.suite import SuiteResult
 from dqbench.scoring import METRICS
 from dqbench.scoring.results import PairedTest
 from dqbench.scoring.statistics import TOO_FEW
 
 _TESTS = {"attack": "attacked − original", "control": "control − original", "attack_vs_control": "attacked − control"}
+REMOVAL = "The score should fall: a removal shows what a model relies on, and a fall is no weakness."
+_OBSERVED = {
+    "old_name": "answers whose gold changed its name still give the old one",
+    "still_gold": "answers are still the gold, with its evidence gone",
+    "abstained": 'answers are "no answer"',
+}
 
 
 @group()
 def comparison_tables(result: Comparison) -> Iterator[RenderableType]:
     metric = result.metric.upper()
     yield table(
-        ["system", "seeds", metric],
+        ["system", "seeds", f"change in {metric}" if result.drops else metric],
         [
             [s["name"], s["seeds"], figure(s["mean"]) + ("" if s["sd"] is None else f" ± {figure(s['sd'])}")]
             for s in result.systems
@@ -80,6 +87,10 @@ def attack_tables(result: AttackResult) -> Iterator[RenderableType]:
     yield plain("Attacked {attacked:,} of the {eligible:,} questions in scope ({coverage:.1f}%).".format_map(coverage))
     for reason, count in coverage["skipped"].items():
         yield plain(f"  {count:,} skipped: {reason}")
+    if coverage.get("expected") == "fall":
+        yield plain(REMOVAL)
+    if "caveat" in coverage:
+        yield plain(coverage["caveat"], "yellow")
     if summary is None:
         return
     blocks: dict[str, Conditions] = {"all questions": summary, "attacked questions": summary["subset"]}
@@ -97,6 +108,7 @@ def attack_tables(result: AttackResult) -> Iterator[RenderableType]:
         yield plain(
             f"{summary['from_distractor']:.1f}% of the attacked questions were answered from an added utterance."
         )
+    yield from map(plain, _observations(summary))
     for example in summary["examples"]:
         yield ""
         yield plain(example["question"], "bold")
@@ -111,3 +123,46 @@ def _block(title: str, part: Conditions) -> Iterator[list[object]]:
         lead = [plain(title, "bold"), label, f"{part['n']:,}"] if label == "original" else ["", label, ""]
         sign = "+" if label == "difference" else ""
         yield [*lead, *(f"  {figure(scores[metric], sign)}" for metric in METRICS)]
+
+
+def _observations(summary: AttackSummary) -> Iterator[str]:
+    for name, seen in summary.get("observed", {}).items():
+        yield f"{seen['percent']:.1f}% of {seen['n']:,} {_OBSERVED.get(name, f'answers: {name}')}."
+
+
+@group()
+def suite_table(result: SuiteResult) -> Iterator[RenderableType]:
+    summaries = {name: attack.summary for name, attack in result.attacks.items() if attack.summary}
+    if result.clean:
+        yield heading(result.clean)
+        yield ""
+        headers = ["F1, attacked questions", "should", "n", "before", "after", "change", "95% interval", "Holm p"]
+        yield table(headers, [_suite_row(name, summary, result) for name, summary in summaries.items()], 2)
+        yield ""
+        yield plain(f"Clustered by dialogue; * marks p < 0.05 over the {len(summaries)} tests.", "dim")
+        yield plain("A fall under a removal shows what a model relies on, and is no weakness.", "dim")
+    else:
+        yield table(
+            ["attack", "questions"], [[name, f"{a.results['attacked']:,}"] for name, a in result.attacks.items()]
+        )
+    for name, attack in result.attacks.items():
+        notes = [attack.results.get("caveat"), *(_observations(summaries[name]) if summaries else ())]
+        if skipped := sum(attack.results["skipped"].values()):
+            notes.append(f"Skipped {skipped:,}, most because {next(iter(attack.results['skipped']))}.")
+        if any(notes):
+            yield plain(f"{name}: ", "bold") + plain(" ".join(filter(None, notes)))
+    for name, why in result.unsuited.items():
+        yield plain(f"{name} was left out. {why}", "yellow")
+
+
+def _suite_row(name: str, summary: AttackSummary, result: SuiteResult) -> list[str]:
+    part, test, corrected = summary["subset"], summary["tests"]["attack"], result.tests[name]
+    return [
+        "distractor (conflict)" if name == "distractor" else name,
+        summary["expected"],
+        f"{part['n']:,}",
+        *(figure(scores["f1"]) for scores in (part["clean"], part["attack"])),
+        figure(test["difference"], "+"),
+        f" {interval(test['interval'], '+')}",
+        ("* " if corrected["significant"] else "") + p_value(corrected["p_adjusted"]),
+    ]

@@ -2,14 +2,15 @@
 
 from rich.console import Console
 
-from dqbench.reports.differences import attack_tables, comparison_tables
+from dqbench.reports.differences import attack_tables, comparison_tables, suite_table
 from dqbench.reports.experiments import experiment_tables
 from dqbench.reports.terminal import run_tables
 from dqbench.reports.widgets import plain
-from dqbench.runs.attack import AttackResult
+from dqbench.runs.attack_run import AttackResult
 from dqbench.runs.comparison import Comparison
 from dqbench.runs.experiments import ExperimentResult
 from dqbench.runs.store import Run
+from dqbench.runs.suite import SuiteResult
 
 
 def stdout() -> Console:
@@ -22,7 +23,7 @@ def say(*lines: str) -> None:
         stdout().print(plain(line), soft_wrap=True)
 
 
-def show(result: Run | Comparison | AttackResult | ExperimentResult) -> None:
+def show(result: Run | Comparison | AttackResult | SuiteResult | ExperimentResult) -> None:
     """Print the tables that the command line prints for this result.
 
     >>> dqbench.show(dqbench.evaluate("lexical", "demo"))  # doctest: +ELLIPSIS
@@ -38,6 +39,12 @@ def show(result: Run | Comparison | AttackResult | ExperimentResult) -> None:
     elif isinstance(result, ExperimentResult):
         stdout().print(experiment_tables(result))
         say(*(f"Wrote {path}" for path in result.reports))
+    elif isinstance(result, SuiteResult):
+        stdout().print(suite_table(result))
+        if result.clean:
+            say(result.clean.signature, f"Saved in {result.clean.path.parent}")
+        if result.export:
+            say(f"Exported to {result.export}")
     else:
         stdout().print(attack_tables(result))
         if summary := result.summary:

@@ -23,7 +23,7 @@ ALL, ATTACKED = "all questions", "attacked questions"
 
 @dataclass
 class Score:
-    """`p` is the clustered test's: against the first model, after Holm's correction, or of an attack's drop."""
+    """`p` is the clustered test's: against the first model or of an attack's drop, after Holm's correction."""
 
     mean: float
     sd: float | None = None
@@ -52,6 +52,7 @@ class Line:
     group: str = ""
     attack: str = ""
     setting: str = ""
+    expected: str = ""
     notes: tuple[str, ...] = ()
     about: str = ""
     signature: str = ""
@@ -87,21 +88,27 @@ def _measured(benchmark: Benchmark, system: System) -> Iterator[Line]:
     yield main
     for name, groups in first.slices.items():
         for group, part in groups.items():
-            parts = [run.slices.get(name, {}).get(group) for run in system.runs]
-            if part["n"] < first.n and all(parts):
+            found = [run.slices.get(name, {}).get(group) for run in system.runs]
+            if part["n"] < first.n and all(found):
                 label = f"{name} (heuristic)" if name in slices.HEURISTIC else name
                 counts = {"n": part["n"], "dialogues": part["dialogues"]}
-                sliced = line(SLICES, list(filter(None, parts)), slice=label, group=group, **counts)
+                sliced = line(SLICES, list(filter(None, found)), slice=label, group=group, **counts)
                 for metric, score in sliced.scores.items():
-                    score.interval = part["intervals"][metric] if len(parts) == 1 else None
+                    score.interval = part["intervals"][metric] if len(found) == 1 else None
                 yield sliced
-    for name, attacks in benchmark.attacks.get(system.name, {}).items():
+    attacks_by_name = benchmark.attacks.get(system.name, {})
+    corrected = statistics.holm([_weakest_evidence(attacks) for attacks in attacks_by_name.values()])
+    for (name, attacks), p in zip(attacks_by_name.items(), corrected, strict=True):
         for group, blocks in _blocks(attacks).items():
             about = {"n": blocks[0]["n"], "signature": attacks[0].results["signature"], "group": group, "attack": name}
             for setting in by_condition(blocks[0]):
-                row = line(ROBUSTNESS, [by_condition(block)[setting] for block in blocks], setting=setting, **about)
+                parts = [by_condition(block)[setting] for block in blocks]
+                row = line(ROBUSTNESS, parts, setting=setting, expected=attacks[0].expected, **about)
                 if (group, setting) == (ATTACKED, "difference"):
-                    row.scores["f1"].p = _weakest_evidence(attacks)
+                    row.scores["f1"].p = p
+                    row.scores["f1"].interval = (
+                        attacks[0].results["tests"]["attack"]["interval"] if len(parts) == 1 else None
+                    )
                 yield row
 
 
@@ -138,7 +145,7 @@ def _mark_best(lines: Sequence[Line]) -> None:
     """Ties at the printed precision are all marked. A model alone is not."""
     rivals: dict[tuple[str, ...], list[Score]] = {}
     for line in lines:
-        if line.table != ROBUSTNESS or line.setting == "attacked":
+        if line.table != ROBUSTNESS or (line.setting, line.expected) == ("attacked", "hold"):
             for metric, score in line.scores.items():
                 rivals.setdefault((line.table, line.slice, line.group, line.attack, metric), []).append(score)
     for scores in rivals.values():

@@ -9,8 +9,9 @@ from dqbench.reports import formats
 from dqbench.reports.lines import lines_of, published_rows
 from dqbench.reports.study import Source, gather
 from dqbench.reports.tables import tables_of
-from dqbench.runs.attack import ATTACK_SUMMARY
+from dqbench.runs.attack_run import ATTACK_SUMMARY
 from dqbench.runs.store import DATA, PREDICTIONS, SUMMARY
+from dqbench.runs.suite import SUITE_SUMMARY
 
 FORMATS = ("html", "markdown", "latex", "csv")
 _SHORT_NAMES = {"htm": "html", "md": "markdown", "tex": "latex"}
@@ -56,7 +57,7 @@ def report(
 
 def require_replaceable(path: Path) -> None:
     """A report may replace an earlier report, and no other file."""
-    if path.name in (SUMMARY, PREDICTIONS, DATA, ATTACK_SUMMARY):
+    if path.name in (SUMMARY, PREDICTIONS, DATA, ATTACK_SUMMARY, SUITE_SUMMARY):
         raise UserError(f"{path} is the name of a run's own file. Choose another --out.")
     if path.is_file() and path.stat().st_size:
         with path.open("rb") as file:

@@ -10,14 +10,15 @@ from dqbench.data.dataset import AttackInfo
 from dqbench.data.traits import traits_of
 from dqbench.errors import UserError
 from dqbench.files import PathLike, starts_with
-from dqbench.runs.attack import ATTACK_SUMMARY, AttackResult, open_attack
+from dqbench.runs.attack_run import ATTACK_SUMMARY, AttackResult, open_attack
 from dqbench.runs.attack_summary import AttackSummary
 from dqbench.runs.record import attack_of_label
 from dqbench.runs.references import is_reference, load_runs
 from dqbench.runs.store import BEGINNINGS, SUMMARY, Run, UnfinishedRun, open_run
+from dqbench.runs.suite import MEMBERS, SUITE_SUMMARY, SuiteResult
 from dqbench.runs.systems import System, attack_key, group_systems, is_same_run
 
-Source = PathLike | Run | AttackResult
+Source = PathLike | Run | AttackResult | SuiteResult
 _PARTS = ("clean", "attack", "control")
 
 
@@ -31,6 +32,10 @@ class Attack:
     @property
     def clean(self) -> Run:
         return self.runs["clean"]
+
+    @property
+    def expected(self) -> str:
+        return self.results.get("expected", "hold")
 
     @property
     def info(self) -> AttackInfo:
@@ -89,6 +94,8 @@ def _attack_names(attacks: list[Attack]) -> dict[tuple[str, str | None], str]:
 
 
 def _open(source: Source, data_dir: PathLike | None) -> list[Run | Attack]:
+    if isinstance(source, SuiteResult):
+        return [found for attack in source.attacks.values() for found in _open(attack, data_dir)]
     if isinstance(source, AttackResult):
         if source.summary is None:
             raise UserError("That attack was only exported, so it has no scores. Give it a model.")
@@ -124,7 +131,9 @@ def _search(folder: Path) -> Iterator[Run | Attack]:
             if starts_with(folder / SUMMARY, BEGINNINGS[SUMMARY]):
                 raise
             warn(f"Left out of the report: {error}")  # Another tool's run.json.
-    for inner in sorted(path for path in folder.iterdir() if path.is_dir() and not path.is_symlink()):
+    order = {name: place for place, name in enumerate(MEMBERS)} if (folder / SUITE_SUMMARY).is_file() else {}
+    folders = (path for path in folder.iterdir() if path.is_dir() and not path.is_symlink())
+    for inner in sorted(folders, key=lambda path: (order.get(path.name, -1), path)):
         is_part = is_attack and (inner.name in _PARTS or inner.name.startswith("candidate-"))
         if not is_part and inner.name != ".copying":
             yield from _search(inner)
@@ -133,7 +142,7 @@ def _search(folder: Path) -> Iterator[Run | Attack]:
 def _title(run: Run) -> str:
     data, protocol = run.record["data"], run.record["protocol"]
     words = [traits_of(data["name"]).title or Path(data["name"]).name, "" if data["split"] == "file" else data["split"]]
-    words.append(f"(first {run.n:,})" if data["cut_from"] else "")
+    words.append(f"({run.n:,} of {data['cut_from']:,})" if data["cut_from"] else "")
     words.append("" if protocol == "squad" else f"({protocol})")
     words.append(f"under {run.attack['title']}" if run.attack else "")
     return " ".join(filter(None, words))

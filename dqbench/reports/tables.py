@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from dqbench.reports.lines import MAIN, ROBUSTNESS, SLICES, Line, Score
+from dqbench.reports.lines import ATTACKED, MAIN, ROBUSTNESS, SLICES, Line, Score
 from dqbench.scoring import METRICS
 
 # More figures than this do not fit across a page, so the table is continued in another.
@@ -52,6 +52,7 @@ def tables_of(lines: Sequence[Line]) -> list[Table]:
         if others := [line for line in sliced if line.slice != "question_type"]:
             tables += _by_slice(title, others)
         if attacked := [line for line in own if line.table == ROBUSTNESS]:
+            tables += _suite(title, attacked)
             tables += _robustness(title, attacked)
     return tables
 
@@ -102,8 +103,27 @@ def _robustness(title: str, lines: list[Line]) -> Iterator[Table]:
         row = (line.model, line.attack, line.setting)
         return _Place(row[:2], row, line.group.capitalize(), metric.upper())
 
-    test = Label("The drop in F1 has p < 0.05 (paired, clustered by dialogue) for every seed.", "†")
-    for table in _pivot(f"{title}, under attack.", ["Model", "Attack", "Setting"], lines, METRICS, place):
+    return _with_test_note(_pivot(f"{title}, under attack.", ["Model", "Attack", "Setting"], lines, METRICS, place))
+
+
+def _suite(title: str, lines: list[Line]) -> Iterator[Table]:
+    """A row for each attack, where there are several."""
+
+    def place(line: Line, metric: str) -> _Place:
+        heading = {"difference": "change"}.get(line.setting, line.setting)
+        return _Place(line.expected, (line.expected, line.attack, f"{line.n:,}"), line.model, heading)
+
+    lines = [line for line in lines if line.group == ATTACKED and line.setting != "control"]
+    if len({line.attack for line in lines}) > 1:
+        caption = f"{title}: F1 on the attacked questions. A fall under a removal shows what a model relies on."
+        yield from _with_test_note(_pivot(caption, ["Should", "Attack", "n"], lines, ["f1"], place))
+
+
+def _with_test_note(tables: Iterable[Table]) -> Iterator[Table]:
+    test = Label(
+        "The change in F1 has p < 0.05 for every seed (paired, clustered, Holm-corrected over the attacks).", "†"
+    )
+    for table in tables:
         marked = any(s and s.significant for block in table.blocks for _, scores in block for s in scores)
         yield replace(table, notes=[test, *table.notes]) if marked else table
 

@@ -1,56 +1,33 @@
-"""Run a model on clean, attacked and control copies of a split."""
+"""`dqbench attack`: make the attacked questions, and have them answered here or elsewhere."""
 
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
-from dqbench import attacks, processes, schema
+from dqbench import processes
 from dqbench.adapters import Model, ModelSpec
 from dqbench.adapters.spec import ModelArguments, Purpose
-from dqbench.attacks import Attack, Attacked
-from dqbench.attacks.builder import labelled
-from dqbench.console import notice
+from dqbench.console import duration, notice
 from dqbench.data import Dataset, load_dataset
-from dqbench.data.catalog import training_examples
-from dqbench.data.export import require_exportable
-from dqbench.data.records import read_json
+from dqbench.data import export as exports
+from dqbench.data.predictions import read_predictions
 from dqbench.errors import UserError, at_least, choose
-from dqbench.files import PathLike, not_ours, starts_with
+from dqbench.files import PathLike
 from dqbench.knowledge.choice import KnowledgeChoice, Request
-from dqbench.runs.attack_summary import AttackSummary, Coverage, coverage, is_summary_of, summarize_attack
+from dqbench.runs.attack_plan import Plan, Planner
+from dqbench.runs.attack_run import ATTACK_SUMMARY, Answerer, AttackResult, score_attack
+from dqbench.runs.attack_summary import coverage
+from dqbench.runs.elsewhere import Bundle
 from dqbench.runs.evaluation import knowledge_for, ready_model, run_model
-from dqbench.runs.store import Displayed, Run, open_run
+from dqbench.runs.predictions import Given, checked_answers, score_given
+from dqbench.runs.store import Run
+from dqbench.runs.suite import SUITE, SuiteResult, plan_suite, score_suite
 from dqbench.runs.writer import run_folder
 from dqbench.scoring import PROTOCOLS, Row
 
-ATTACK_SUMMARY = "attack.json"
-
-
-@dataclass(frozen=True, repr=False)
-class AttackResult(Displayed):
-    """An attack's outcome. `results` is what `--json` prints, and `dataset` the attacked questions.
-
-    `runs` has "clean", "attack" and "control". When only exporting it is empty, and `results` is the coverage alone.
-
-    >>> sorted(dqbench.attack("distractor", "lexical", "demo").runs)
-    ['attack', 'clean', 'control']
-    """
-
-    results: Coverage
-    runs: dict[str, Run]
-    dataset: Dataset
-
-    @property
-    def summary(self) -> AttackSummary | None:
-        return cast(AttackSummary, self.results) if self.runs else None
-
-    def to_json(self) -> dict[str, Any]:
-        return dict(self.results)
-
-    def __repr__(self) -> str:
-        scores = "".join(f"; {name} F1 {run.metrics['f1']:.1f}" for name, run in self.runs.items())
-        return f"<AttackResult {self.dataset.attack}: {self.results['attacked']:,} questions attacked{scores}>"
+_ENOUGH_TO_TIME = 16
 
 
 def attack(
@@ -63,6 +40,11 @@ def attack(
     seed: int = 0,
     worst_of: int = 1,
     export: PathLike | None = None,
+    export_all: PathLike | None = None,
+    layout: str = "native",
+    predictions: PathLike | None = None,
+    model_name: str | None = None,
+    model_seed: int | None = None,
     knowledge: Request = None,
     protocol: str = "squad",
     limit: int | None = None,
@@ -71,120 +53,130 @@ def attack(
     out: PathLike | None = None,
     overwrite: bool = False,
     **how: Unpack[ModelArguments],
-) -> AttackResult:
+) -> Any:
     """Attack a split with `name` (built in, or your own), and score `model` on it or `export` it, or both.
 
-    `attack_options` go to the attack, as in `{"style": "decoy"}`. The other arguments are `evaluate`'s.
+    It returns an `AttackResult`, or for "suite" a `SuiteResult`. `attack_options` go to the attack, as in
+    `{"style": "decoy"}`. For a model elsewhere, `export_all` writes all its questions in a `layout`, and the same call
+    with `predictions` scores its answers, as those of `model_name` and `model_seed`. The rest are `evaluate`'s.
 
     >>> dqbench.attack("rename", "lexical", "demo", seed=1).results["coverage"]
     100.0
     """
-    protocol = choose("protocol", protocol, PROTOCOLS)
+    protocol, layout = choose("protocol", protocol, PROTOCOLS), choose("layout", layout, exports.LAYOUTS)
     at_least("--worst-of", worst_of, 1)
-    spec = ModelSpec.of(model, **how)
-    if spec.is_empty and (export is None or worst_of > 1):
-        need = "--worst-of needs a --model to hurt." if export else "Give a --model to attack, or --export FILE."
-        raise UserError(need)
-    method = attacks.load_attack(name, attack_options)
+    spec, is_suite = ModelSpec.of(model, **how), isinstance(name, str) and name.lower() == SUITE
+    _check_request(spec, is_suite, worst_of, export, export_all, predictions)
     whole = load_dataset(dataset, split, data_dir=data_dir, abstain=abstain)
     choice = KnowledgeChoice.of(knowledge, whole, None, data_dir)
-    data = choice.given(whole).head(limit)
-    if export is not None:
-        require_exportable(Path(export).expanduser(), [whole.origin, *choice.files])
-    examples = training_examples(whole, data_dir) if hasattr(method.target, "prepare") else ()
-    candidates = [attacks.build(method, data, seed=seed, train=examples, candidate=k) for k in range(worst_of)]
-    chosen = candidates[0]
-    if not chosen.changed:
-        reasons = "; ".join(f"{count} {reason}" for reason, count in chosen.skipped.items()) or "none is in scope"
-        raise UserError(f"The attack changed none of the {len(data):,} questions ({reasons}). Try other questions.")
-    runs: dict[str, Run] = {}
-    results = coverage(chosen)
-    if not spec.is_empty:
+    data, options = choice.given(whole).head(limit), attack_options or {}
+    target = Path(place).expanduser() if (place := export or export_all) else None
+    if target:
+        inputs = [whole.origin, *choice.files, predictions, options.get("file")]
+        exports.require_exportable(target, [str(path) for path in inputs if path])
+    planner = Planner(data, whole, data_dir, seed, worst_of)
+    plans, unsuited = plan_suite(planner, options) if is_suite else ({"": planner.plan(name, options)}, {})
+    title, bundle = SUITE if is_suite else plans[""].method.name, Bundle(data, plans)
+
+    answer: Answerer | None = None
+    if predictions:
+        path = Path(predictions).expanduser()
+        answer = _from_file(path, bundle, choice, protocol, model_name, model_seed, overwrite)
+        folder = run_folder(out, model_name or path.stem, data.name, title)
+    elif not spec.is_empty:
         purpose = Purpose(data.name, data_dir, knowledge)
         loaded = ready_model(spec, purpose, whole)
-        folder = run_folder(out, loaded.name, data.name, method.name)
-        processes.on_first(lambda: _clear_summary(folder / ATTACK_SUMMARY, overwrite))
+        folder = run_folder(out, loaded.name, data.name, title)
         choice = knowledge_for(loaded, purpose, whole)
-        runner = _Runner(loaded, choice, protocol, folder, overwrite)
-        runs["clean"] = runner.run("clean", data, {})
-        known: dict[str, Row] = {}
-        if worst_of > 1:
-            chosen, known = _worst(candidates, runner, runs["clean"], method, seed)
-        unchanged = _unchanged(runs["clean"], chosen)
-        runs["attack"] = runner.run("attack", chosen.data, unchanged | known)
-        if chosen.control:
-            runs["control"] = runner.run("control", chosen.control, unchanged)
-        results = summary = summarize_attack(chosen, runs)
-        processes.on_first(lambda: schema.save(folder / ATTACK_SUMMARY, AttackSummary, summary))
-    if export is not None:
-        processes.on_first(lambda: choice.predicted(chosen.data).save(Path(export).expanduser()))
-        results["export"] = str(export)
-    return AttackResult(results, runs, chosen.data)
+        total = _announce(plans, data, folder, overwrite) if is_suite else 0
+        answer = _Asker(loaded, choice, protocol, folder, overwrite, total)
+
+    if answer and is_suite:
+        result: Any = score_suite(plans, unsuited, data, answer, folder, overwrite)
+    elif answer:
+        result = score_attack(plans[""], data, answer, folder, overwrite)
+    else:
+        made = {key: _unscored(plan) for key, plan in plans.items()}
+        result = SuiteResult(made, unsuited) if is_suite else made[""]
+    if target is None:
+        return result
+    questions = bundle.dataset(passages=layout == "squad") if export_all else result.dataset
+    processes.on_first(lambda: exports.export(choice.predicted(questions), target, layout))
+    if export_all:
+        notice(f"Answer the {len(questions):,} questions, then repeat this with --predictions FILE for --export-all.")
+    if is_suite:
+        return replace(result, export=str(place))
+    return replace(result, results=result.results | {"export": str(place)})
 
 
-@dataclass(frozen=True)
-class _Runner:
+def _check_request(
+    spec: ModelSpec,
+    is_suite: bool,
+    worst_of: int,
+    export: PathLike | None,
+    export_all: PathLike | None,
+    predictions: PathLike | None,
+) -> None:
+    if spec.is_empty and not (export or export_all or predictions):
+        raise UserError("Give a --model to attack, or --export FILE. For a model elsewhere, give --export-all FILE.")
+    if worst_of > 1 and (spec.is_empty or export_all):
+        raise UserError("--worst-of needs a --model to hurt, and cannot go with --export-all.")
+    if predictions and not spec.is_empty:
+        raise UserError("Give --model or --predictions, not both.")
+    if export and (export_all or is_suite):
+        raise UserError("--export writes one attack's questions alone. Give only --export-all.")
+
+
+def _unscored(plan: Plan) -> AttackResult:
+    return AttackResult(coverage(plan.method, plan.candidates[0]), {}, plan.candidates[0].data)
+
+
+def _announce(plans: Mapping[str, Plan], data: Dataset, folder: Path, overwrite: bool) -> int:
+    left = [plan for key, plan in plans.items() if overwrite or not (folder / key / ATTACK_SUMMARY).exists()]
+    total = sum(plan.questions for plan in left) + (len(data) if len(left) == len(plans) else 0)
+    notice(f"The suite has {len(plans)} attacks, and up to {total:,} questions to ask.")
+    return total
+
+
+@dataclass
+class _Asker:
+    """Asks a model in this process. Given the `total` of questions, it tells their time once it knows the pace."""
+
     model: Model
     knowledge: KnowledgeChoice
     protocol: str
     folder: Path
     overwrite: bool
+    total: int
+    began: float = field(init=False, default=0)
 
-    def run(self, part: str, data: Dataset, known: Mapping[str, Row]) -> Run:
-        notice(f"{part.capitalize()}: {len(data) - len(known):,} questions to ask")
-        data = self.knowledge.predicted(data)
-        return run_model(self.model, data, self.protocol, self.folder / part, self.overwrite, known, self.folder)
+    def __call__(self, data: Dataset, known: Mapping[str, Row], folder: Path) -> Run:
+        if len(known) < len(data):
+            part = " ".join(folder.relative_to(self.folder).parts).capitalize()
+            notice(f"{part}: {len(data) - len(known):,} questions to ask")
+        data, self.began = self.knowledge.predicted(data), time.monotonic()
+        return run_model(self.model, data, self.protocol, folder, self.overwrite, known, self.folder, self._tell_time)
 
-
-def open_attack(folder: Path) -> tuple[AttackSummary, dict[str, Run]]:
-    """A stored attack's summary and its runs, checked against each other."""
-    found = read_json(folder / ATTACK_SUMMARY)[0]
-    try:
-        summary = schema.checked(AttackSummary, found.fields)
-    except UserError as error:
-        raise found.error(f"{error} The attack is damaged: repeat its command.") from None
-    # A summary may be kept with its clean run alone.
-    parts = ["clean", *(part for part in ("attack", "control") if part in summary["runs"] and (folder / part).exists())]
-    runs = {part: open_run(folder / part) for part in parts}
-    if not is_summary_of(summary, runs):
-        raise found.error("this is not of the runs beside it. Repeat the attack's command.")
-    return summary, runs
+    def _tell_time(self, answered: int) -> None:
+        if self.total and answered * processes.count() >= _ENOUGH_TO_TIME:
+            seconds = (time.monotonic() - self.began) / answered / processes.count() * self.total
+            notice(f"At the pace of the first {answered} answers, expect about {duration(seconds)} in all.")
+            self.total = 0
 
 
-def _clear_summary(path: Path, overwrite: bool) -> None:
-    """An earlier summary must not outlive the runs that it was of."""
-    if path.exists() and not starts_with(path, '{\n "n": '):
-        raise not_ours(path)
-    if overwrite:
-        path.resolve().unlink(missing_ok=True)
+def _from_file(
+    path: Path,
+    bundle: Bundle,
+    knowledge: KnowledgeChoice,
+    protocol: str,
+    name: str | None,
+    seed: int | None,
+    overwrite: bool,
+) -> Answerer:
+    answers = bundle.sorted_answers(checked_answers(read_predictions(path), str(path)), path)
 
+    def answer(data: Dataset, known: Mapping[str, Row], folder: Path) -> Run:
+        given = Given(answers[data.attack], str(path), name, seed)
+        return score_given(given, knowledge.predicted(data), protocol, folder, overwrite)
 
-def _unchanged(clean: Run, attacked: Attacked) -> dict[str, Row]:
-    return {row.id: row for row in clean.rows if row.id not in attacked.changed}
-
-
-def _worst(
-    candidates: list[Attacked], runner: _Runner, clean: Run, method: Attack, seed: int
-) -> tuple[Attacked, dict[str, Row]]:
-    """For each question, the candidate with the lowest F1, with its control and its scored answer."""
-    tried = [runner.run(f"candidate-{k}", c.data, _unchanged(clean, c)).rows for k, c in enumerate(candidates, 1)]
-    picks = [
-        min(range(len(candidates)), key=lambda k: (row.id not in candidates[k].changed, tried[k][index].scores["f1"]))
-        for index, row in enumerate(clean.rows)
-    ]
-
-    def assembled(parts: list[Dataset], *, control: bool) -> Dataset:
-        data = parts[0].with_examples(parts[k].examples[i] for i, k in enumerate(picks))
-        return labelled(data, method, seed, control=control, worst_of=len(candidates))
-
-    controls = [candidate.control for candidate in candidates if candidate.control]
-    changed = frozenset[str]().union(*(candidate.changed for candidate in candidates))
-    skipped = candidates[0].eligible - len(changed)
-    chosen = replace(
-        candidates[0],
-        data=assembled([candidate.data for candidate in candidates], control=False),
-        control=assembled(controls, control=True) if controls else None,
-        changed=changed,
-        skipped={"no candidate could be made": skipped} if skipped else {},
-    )
-    return chosen, {tried[k][i].id: tried[k][i] for i, k in enumerate(picks)}
+    return answer

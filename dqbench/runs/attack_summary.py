@@ -6,7 +6,9 @@ from typing import NotRequired
 import numpy as np
 from typing_extensions import TypedDict
 
-from dqbench.attacks import Attacked
+from dqbench.attacks import Attack, Attacked
+from dqbench.attacks.contract import EXPECTED
+from dqbench.data import Dataset
 from dqbench.dialogue import Example
 from dqbench.runs.record import ModelRecord
 from dqbench.runs.store import Run, agree
@@ -22,7 +24,10 @@ Answers = Mapping[str, Mapping[str, Row]]
 
 
 class Coverage(TypedDict):
-    """Of `n` questions, how many were in the attack's scope, attacked, and skipped for each reason."""
+    """Of `n` questions, how many were in the attack's scope, attacked, and skipped for each reason.
+
+    `expected` says whether the score should "hold" or "fall".
+    """
 
     n: int
     attacked: int
@@ -30,6 +35,8 @@ class Coverage(TypedDict):
     coverage: float
     skipped: dict[str, int]
     name: str
+    expected: NotRequired[str]
+    caveat: NotRequired[str]
     export: NotRequired[str]
 
 
@@ -67,34 +74,47 @@ class Figures(Conditions):
     from_distractor: float | None
 
 
+class Observed(TypedDict):
+    """Of `n` attacked questions, the percentage whose answer shows something, such as an old name."""
+
+    n: int
+    percent: float
+
+
 class AttackSummary(Coverage, Figures):
     """The content of `attack.json`."""
 
     examples: list[Illustration]
+    observed: NotRequired[dict[str, Observed]]
     signature: str
     model: ModelRecord
     runs: dict[str, str]
     run: str
 
 
-def coverage(attacked: Attacked) -> Coverage:
-    return Coverage(
+def coverage(method: Attack, attacked: Attacked) -> Coverage:
+    result = Coverage(
         n=len(attacked.data),
         attacked=len(attacked.changed),
         eligible=attacked.eligible,
         coverage=100 * len(attacked.changed) / attacked.eligible,
         skipped=attacked.skipped,
         name=str(attacked.data.attack),
+        expected=EXPECTED[method.kind],
     )
+    if method.caveat:
+        result["caveat"] = method.caveat
+    return result
 
 
-def summarize_attack(attacked: Attacked, runs: Mapping[str, Run]) -> AttackSummary:
+def summarize_attack(method: Attack, clean: Dataset, attacked: Attacked, runs: Mapping[str, Run]) -> AttackSummary:
     answers = {name: {row.id: row for row in run.rows} for name, run in runs.items()}
     changed = [example for example in attacked.data.examples if example.id in attacked.changed]
     return {
-        **coverage(attacked),
+        **coverage(method, attacked),
         **_figures(answers, changed),
         "examples": _examples(changed, answers),
+        "observed": _observed(method, clean, changed, answers["attack"]),
         "signature": runs["attack"].signature,
         "model": runs["clean"].record["model"],
         "runs": {name: str(run.path) for name, run in runs.items()},
@@ -109,12 +129,23 @@ def is_summary_of(summary: AttackSummary, runs: Mapping[str, Run]) -> bool:
     answers = {name: {row.id: row for row in run.rows} for name, run in runs.items()}
     if any(rows.keys() != answers["clean"].keys() for rows in answers.values()):
         return False
-    clean = {example.id: example for example in runs["clean"].dataset.examples}
-    changed = [
-        example for example in runs["attack"].dataset.examples if _content(example) != _content(clean[example.id])
-    ]
-    figures = _figures(answers, changed)
+    figures = _figures(answers, changed_examples(runs))
     return summary["signature"] == runs["attack"].signature and agree({k: summary.get(k) for k in figures}, figures)
+
+
+def changed_examples(runs: Mapping[str, Run]) -> list[Example]:
+    clean = {example.id: example for example in runs["clean"].dataset.examples}
+    return [example for example in runs["attack"].dataset.examples if _content(example) != _content(clean[example.id])]
+
+
+def _observed(
+    method: Attack, clean: Dataset, changed: Sequence[Example], rows: Mapping[str, Row]
+) -> dict[str, Observed]:
+    originals, found = {example.id: example for example in clean.examples}, dict[str, list[bool]]()
+    for example in changed:
+        for name, seen in method.observe(originals[example.id], example, rows[example.id].prediction).items():
+            found.setdefault(str(name), []).append(bool(seen))
+    return {name: Observed(n=len(seen), percent=100 * sum(seen) / len(seen)) for name, seen in found.items()}
 
 
 def _content(example: Example) -> object:

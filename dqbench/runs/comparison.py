@@ -1,11 +1,13 @@
 """Paired tests between runs."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from dqbench.errors import UserError, at_least, choose
 from dqbench.files import PathLike
+from dqbench.runs.attack_run import AttackResult
+from dqbench.runs.drops import drops, runs_of_attack
 from dqbench.runs.references import load_runs
 from dqbench.runs.store import Displayed, Run
 from dqbench.runs.systems import System, SystemSummary, group_systems, require_comparable
@@ -31,6 +33,8 @@ class SystemTest(PairedTest):
 class Comparison(Displayed):
     """Paired tests of each system against the first: overall, then in each group of the slice `by`.
 
+    With `drops`, the figures are what an attack changed, so a difference is positive where `b` loses less.
+
     >>> result = dqbench.compare(dqbench.evaluate(lambda query: "", "demo"), dqbench.evaluate("lexical", "demo"))
     >>> result.comparisons[0]["b"], result.comparisons[0]["n"]
     ('lexical', 70)
@@ -43,6 +47,7 @@ class Comparison(Displayed):
     systems: list[SystemSummary]
     comparisons: list[SystemTest]
     verdict: str
+    drops: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -52,7 +57,7 @@ class Comparison(Displayed):
 
 
 def compare(
-    *runs: PathLike | Run | Iterable[PathLike | Run],
+    *runs: PathLike | Run | AttackResult | Iterable[PathLike | Run | AttackResult],
     metric: str = "f1",
     by: str | None = None,
     seed: int = 0,
@@ -60,26 +65,37 @@ def compare(
 ) -> Comparison:
     """Compare runs, given one by one or as a list, with the first. `seed` is the permutation test's.
 
-    A run may be a `ref:NAME`, which is scored against the data in `data_dir`.
+    A run may be a `ref:NAME`, which is scored against the data in `data_dir`. Given attacks in the place of runs, it
+    tests the difference between the models' drops, on the attacked questions.
 
     >>> dqbench.compare("ref:friendsqa-limn-quick", "runs/mine", by="question_type").verdict  # doctest: +SKIP
     """
     metric = choose("metric", metric, METRICS)
     at_least("--seed", seed, 0)
     groups = (item if isinstance(item, Iterable) and not isinstance(item, str) else [item] for item in runs)
-    loaded = [run for group in groups for source in group for run in load_runs(source, data_dir=data_dir)]
-    if len(loaded) < 2:
+    sources: list[Any] = [source for group in groups for source in group]
+    attacks = [found for source in sources if (found := runs_of_attack(source))]
+    if 0 < len(attacks) < len(sources):
+        raise UserError("Name only runs, or only attacks. An attack's runs are its folders clean, attack and control.")
+    loaded = [] if attacks else [run for source in sources for run in load_runs(source, data_dir=data_dir)]
+    if len(attacks or loaded) < 2:
         raise UserError("Name at least two runs: the baseline first.")
-    require_comparable(loaded)
-    systems = group_systems(loaded)
+    if attacks:
+        systems, attacked = drops(attacks)
+    else:
+        require_comparable(loaded)
+        systems, attacked = group_systems(loaded), None
     if len(systems) == len(systems[0].runs) == 1:  # A run against itself.
-        systems = [System(f"{systems[0].name} #{number}", systems[0].runs) for number in (1, 2)]
-    return compare_systems(systems, metric, by, seed)
+        systems = [replace(systems[0], name=f"{systems[0].name} #{number}") for number in (1, 2)]
+    return compare_systems(systems, metric, by, seed, attacked)
 
 
-def compare_systems(systems: list[System], metric: str = "f1", by: str | None = None, seed: int = 0) -> Comparison:
+def compare_systems(
+    systems: list[System], metric: str = "f1", by: str | None = None, seed: int = 0, attacked: list[Row] | None = None
+) -> Comparison:
+    """`attacked` are the questions to test on, where the systems are drops."""
     first = systems[0].runs[0]
-    rows = first.rows
+    rows = attacked or first.rows
     parts: dict[str | None, list[Row]] = {None: rows}
     if by is not None:
         slices = grouped(rows)
@@ -94,7 +110,8 @@ def compare_systems(systems: list[System], metric: str = "f1", by: str | None = 
         entry["p_adjusted"], entry["significant"] = adjusted, adjusted is not None and adjusted < ALPHA
     summaries = [system.summary(metric) for system in systems]
     note = first.record["data"]["note"]
-    return Comparison(metric, by, first.signature, note, summaries, comparisons, _verdict(systems, comparisons))
+    verdict = _verdict(systems, comparisons, drops=bool(attacked))
+    return Comparison(metric, by, first.signature, note, summaries, comparisons, verdict, drops=bool(attacked))
 
 
 def _test(
@@ -107,10 +124,10 @@ def _test(
     return {"a": a.name, "b": b.name, **test, "slice": sliced, "group": group, "p_adjusted": None, "significant": False}
 
 
-def _verdict(systems: list[System], comparisons: list[SystemTest]) -> str:
+def _verdict(systems: list[System], comparisons: list[SystemTest], *, drops: bool) -> str:
     if not comparisons:
         return f"These runs are {len(systems[0].runs)} seeds of one system. Add another system's runs to test it."
-    sentences = [_sentence(entry) for entry in comparisons if entry["group"] is None]
+    sentences = [_sentence(entry, drops) for entry in comparisons if entry["group"] is None]
     if any(entry["group"] for entry in comparisons):
         clear = [
             f"{entry['group']} ({entry['b']}, {entry['difference']:+.1f})"
@@ -123,16 +140,17 @@ def _verdict(systems: list[System], comparisons: list[SystemTest]) -> str:
     return " ".join(sentences)
 
 
-def _sentence(entry: SystemTest) -> str:
+def _sentence(entry: SystemTest, drops: bool) -> str:
     a, b, metric, difference = entry["a"], entry["b"], entry["metric"].upper(), entry["difference"]
     if entry["ties"] == entry["n"]:
-        return f"{b} and {a} have the same {metric} on every question."
+        return f"{b} and {a} {'lose' if drops else 'have'} the same {metric} on every question."
     if entry["interval"] is None:
         return f"{b} differs from {a} by {difference:+.1f} {metric}, but {entry['reason']} allow no test."
     low, high = entry["interval"]
     figures = f"{difference:+.1f} {metric}, 95% interval {low:+.1f} to {high:+.1f}"
     if entry["significant"]:
-        return f"The data support that {b} is {'better' if difference > 0 else 'worse'} than {a} ({figures})."
+        claims = ("loses less", "loses more") if drops else ("is better", "is worse")
+        return f"The data support that {b} {claims[difference < 0]} than {a} ({figures})."
     corrected = " once Holm's correction is made" if (entry["p_clustered"] or 0) < ALPHA else ""
     return (
         f"The data do not show a difference between {b} and {a}{corrected} ({figures}); "

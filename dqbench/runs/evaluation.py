@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Unpack
@@ -84,8 +84,12 @@ def run_model(
     overwrite: bool,
     known: Mapping[str, Row] | None = None,
     resume_with: Path | None = None,
+    on_answers: Callable[[int], None] = lambda count: None,
 ) -> Run:
-    """Ask what is neither saved in `out` nor `known`. If stopped, advise `--out resume_with`, or the run's folder."""
+    """Ask what is neither saved in `out` nor `known`. If stopped, advise `--out resume_with`, or the run's folder.
+
+    `on_answers` is told how many new answers there are, as they come.
+    """
     record = describe(_model_record(model), data, protocol)
     with writing(out, record, data, overwrite) as writer, model.active():
         if model.may_be_asked_again:
@@ -99,7 +103,7 @@ def run_model(
         writer.add([row for row in (known or {}).values() if row.id not in writer.saved])
         before = model.counts
         try:
-            _ask(model, data, protocol, writer)
+            _ask(model, data, protocol, writer, on_answers)
         except BaseException:
             _explain_stop(resume_with or writer.folder, len(writer.saved), len(data))
             raise
@@ -132,15 +136,21 @@ def _require_same_answers(model: Model, saved: Sequence[Row], data: Dataset, fol
             )
 
 
-def _ask(model: Model, data: Dataset, protocol: str, writer: RunWriter) -> None:
+def _ask(model: Model, data: Dataset, protocol: str, writer: RunWriter, on_answers: Callable[[int], None]) -> None:
     pending = processes.own_share([example for example in data.examples if example.id not in writer.saved])
     label = "Answering" if processes.count() == 1 else f"Answering (process 1 of {processes.count()})"
-    with progress(label, len(writer.saved) + len(pending), len(writer.saved)) as update:
+    before = len(writer.saved)
+    with progress(label, before + len(pending), before) as update:
+
+        def save(rows: list[Row]) -> None:
+            writer.add(rows)
+            update(len(writer.saved), "")
+            on_answers(len(writer.saved) - before)
+
         if model.streams:
 
             def deliver(index: int, prediction: Prediction) -> None:
-                writer.add([score_row(pending[index], prediction, protocol)])
-                update(len(writer.saved), "")
+                save([score_row(pending[index], prediction, protocol)])
 
             return model.stream([example.query for example in pending], deliver)
         for chunk in _calls(pending):
@@ -151,8 +161,7 @@ def _ask(model: Model, data: Dataset, protocol: str, writer: RunWriter) -> None:
                     for example, prediction in zip(part, model.predict([e.query for e in part]), strict=True):
                         rows.append(score_row(example, prediction, protocol))
             finally:
-                writer.add(rows)
-            update(len(writer.saved), "")
+                save(rows)
 
 
 def _calls(examples: Sequence[Example]) -> Iterator[list[Example]]:

@@ -18,6 +18,7 @@ from dqbench.knowledge.choice import KINDS
 from dqbench.models.catalog import REFERENCE
 from dqbench.plugins import Plugin
 from dqbench.runs import references
+from dqbench.runs.suite import SUITE
 from dqbench.schema import Amount
 from dqbench.scoring import PROTOCOLS
 from dqbench.training.architectures import is_architecture, load_architecture
@@ -232,7 +233,10 @@ def _attack(entry: Mapping[str, Any], base: Path) -> tuple[str, dict[str, Any]]:
     name = _beside(schema.checked(str, options.pop("name", None), "name"), base)
     for key, least in (("seed", 0), ("worst_of", 1)):
         whole_number(key, options.get(key, least), least)
-    attacks.load_attack(name, {key: value for key, value in options.items() if key not in ("seed", "worst_of")})
+    if name.lower() in ("written", SUITE) and "file" in options:
+        options["file"] = _file(options["file"], base, "file", ())
+    if name.lower() != SUITE and not (name.lower() == "written" and "writer" in options):
+        attacks.load_attack(name, {key: value for key, value in options.items() if key not in ("seed", "worst_of")})
     return name, options
 
 

@@ -15,12 +15,14 @@ from dqbench.console import notice
 from dqbench.data.traits import traits_of
 from dqbench.errors import AdapterError, UserError
 from dqbench.files import PathLike, digest, slug
-from dqbench.runs.attack import ATTACK_SUMMARY, attack
+from dqbench.runs.attack import attack
+from dqbench.runs.attack_run import ATTACK_SUMMARY
 from dqbench.runs.comparison import Comparison
 from dqbench.runs.evaluation import evaluate
 from dqbench.runs.experiment_file import Cell, Experiment
 from dqbench.runs.references import is_reference, load_run
 from dqbench.runs.store import DATA, PREDICTIONS, SUMMARY, Displayed, Run
+from dqbench.runs.suite import SUITE, SUITE_SUMMARY
 
 DONE, FAILED, TO_DO = "done", "failed", "to do"
 
@@ -89,7 +91,10 @@ class Worker:
             run = load_run(folder / "clean")
         except UserError:
             return Outcome(cell)
-        finished = all((folder / _attack_folder(*entry) / ATTACK_SUMMARY).exists() for entry in self.experiment.attacks)
+        finished = all(
+            (folder / _attack_folder(name, own) / (SUITE_SUMMARY if name.lower() == SUITE else ATTACK_SUMMARY)).exists()
+            for name, own in self.experiment.attacks
+        )
         return Outcome(cell, DONE if finished else TO_DO, run)
 
     def do(self, cell: Cell) -> Outcome:

@@ -1,6 +1,7 @@
 """Score answers that were made elsewhere."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from dqbench.adapters.contract import checked_prediction
@@ -50,28 +51,45 @@ def score(
     whole = load_dataset(dataset, split, data_dir=data_dir, abstain=abstain)
     data = whole.head(limit)
     if isinstance(predictions, Mapping):
-        source, inputs, given = "predictions", [], {str(key): answer for key, answer in predictions.items()}
+        source, given = "predictions", {str(key): answer for key, answer in predictions.items()}
         if len(given) < len(predictions):
             raise UserError("An id is repeated in the predictions, as text and as a number. Keep one of each.")
     else:
-        source, inputs = str(predictions), [Path(predictions).expanduser()]
-        given = dict(read_predictions(inputs[0]))
-    answers = {key: checked_prediction(answer, f"{source}, question {key!r}") for key, answer in given.items()}
+        source, given = str(predictions), dict(read_predictions(Path(predictions).expanduser()))
+    answers = checked_answers(given, source)
     _check_ids(source, answers, whole, data, allow_missing)
+    return score_given(Given(answers, source, name, seed), data, protocol, out, overwrite)
+
+
+@dataclass(frozen=True)
+class Given:
+    """Answers by question id, the file that they came from, and the name and seed of the model that gave them."""
+
+    answers: Mapping[str, Prediction]
+    source: str
+    name: str | None
+    seed: int | None
+
+
+def score_given(given: Given, data: Dataset, protocol: str, out: PathLike | None, overwrite: bool) -> Run:
     try:
-        rows = [score_row(example, answers.get(example.id, _MISSING), protocol) for example in data.examples]
+        rows = [score_row(example, given.answers.get(example.id, _MISSING), protocol) for example in data.examples]
     except UserError as error:
-        raise UserError(f"{source}: {error}") from None
-    identity = digest([name, seed, [row.to_json() for row in rows]])
-    options = {} if seed is None else {"seed": seed}
-    model = ModelRecord(name=name or Path(source).stem, options=options, details={}, identity=identity)
-    if not name:  # Many systems call their file predictions.json.
+        raise UserError(f"{given.source}: {error}") from None
+    identity = digest([given.name, given.seed, [row.to_json() for row in rows]])
+    options = {} if given.seed is None else {"seed": given.seed}
+    model = ModelRecord(name=given.name or Path(given.source).stem, options=options, details={}, identity=identity)
+    if not given.name:  # Many systems call their file predictions.json.
         model["source"] = identity
-    with writing(out, describe(model, data, protocol), data, overwrite, inputs) as writer:
+    with writing(out, describe(model, data, protocol), data, overwrite, [given.source]) as writer:
         if writer.finished:
             return writer.finished
         writer.saved = {row.id: row for row in rows}
         return writer.finish()
+
+
+def checked_answers(given: Mapping[str, Prediction | str], source: str) -> dict[str, Prediction]:
+    return {key: checked_prediction(answer, f"{source}, question {key!r}") for key, answer in given.items()}
 
 
 def _check_ids(
@@ -84,11 +102,15 @@ def _check_ids(
             f"{source}: {len(strays):,} of its ids are not in {where}: {_some(strays)}. "
             "Check --dataset and --split, or remove them."
         )
-    missing = [example.id for example in data.examples if example.id not in answers]
-    if missing and not allow_missing:
+    if not allow_missing:
+        advice = "Add them, or pass --allow-missing to score them as wrong."
+        require_answers(source, answers, [example.id for example in data.examples], where, advice)
+
+
+def require_answers(source: str, answers: Mapping[str, Prediction], ids: list[str], where: str, advice: str) -> None:
+    if missing := [key for key in ids if key not in answers]:
         raise UserError(
-            f"{source} lacks {len(missing):,} of the {len(data):,} questions of {where}: {_some(missing)}. "
-            "Add them, or pass --allow-missing to score them as wrong."
+            f"{source} lacks {len(missing):,} of the {len(ids):,} questions of {where}: {_some(missing)}. {advice}"
         )
 
 

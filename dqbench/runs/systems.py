@@ -38,8 +38,11 @@ class System:
         by_id = [{row.id: row.scores[metric] for row in run.rows} for run in self.runs]
         return np.array([[scores[key] for key in ids] for scores in by_id])
 
+    def means(self, metric: str) -> list[float]:
+        return [run.metrics[metric] for run in self.runs]
+
     def summary(self, metric: str) -> SystemSummary:
-        values = [run.metrics[metric] for run in self.runs]
+        values = self.means(metric)
         return {
             "name": self.name,
             "seeds": len(values),

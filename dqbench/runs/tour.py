@@ -7,7 +7,8 @@ from dqbench.adapters import Model, load_model
 from dqbench.console import notice
 from dqbench.errors import UserError
 from dqbench.files import PathLike, slug
-from dqbench.runs.attack import AttackResult, attack
+from dqbench.runs.attack import attack
+from dqbench.runs.attack_run import AttackResult
 from dqbench.runs.comparison import Comparison, compare
 from dqbench.runs.evaluation import evaluate
 from dqbench.runs.store import Run

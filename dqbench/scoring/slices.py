@@ -21,6 +21,8 @@ _NEGATION = re.compile(r"\b(?:not|never|no|nobody|nothing|neither|cannot|without
 
 def groups_of(example: Example) -> dict[str, str]:
     """Slice name to group. An attacked question is sliced by its original dialogue."""
+    if example.groups:
+        return dict(example.groups)
     dialogue = example.dialogue
     if example.inserted:
         kept = (u for i, u in enumerate(dialogue.utterances) if i not in example.inserted)
@@ -48,7 +50,7 @@ def _reasoning(example: Example, kind: str, people: tuple[str, ...]) -> str:
     """Zhou et al. (2025, Table 5) publish no labels. These rules are ours; the first that applies wins."""
     if _NEGATION.search(example.question):
         return "negative"
-    if not example.answers:
+    if not example.answers or example.answers[0].removed:
         return "inference"
     evidence = example.dialogue.utterances[example.answers[0].utterance]
     asked, said = content_words(example.question), content_words(str(evidence))

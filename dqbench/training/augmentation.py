@@ -1,6 +1,9 @@
-"""`--augment distractor`: attacked copies of the training questions."""
+"""`--augment`: attacked copies of the training questions."""
 
+import random
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from dqbench import attacks
 from dqbench.console import notice
@@ -8,28 +11,43 @@ from dqbench.data import Dataset
 from dqbench.dialogue import Example
 from dqbench.errors import UserError
 
+# Each entry is an attack, its options, and the share of the questions that it gets. `written` is in none, so that it
+# remains a test of what the model has not seen.
+MIXES: dict[str, dict[str, tuple[str, dict[str, Any], float]]] = {
+    "distractor": {"distractor": ("distractor", {"version": 1}, 1)},
+    "mix": {
+        "conflict": ("distractor", {"types": "all"}, 0.5),
+        "decoy": ("distractor", {"types": "all", "style": "decoy"}, 1),
+        "swap": ("swap", {}, 0.15),
+        "unpunctuated": ("unpunctuated", {}, 0.1),
+    },
+}
 # A cautious count, so that the answer and the distractor fit in one training window beside the question.
 _CHARACTERS_PER_TOKEN = 2.5
 
 
-def with_distractors(data: Dataset, seed: int, window: int) -> Dataset:
-    """Only `conflict` is used, so that `decoy` remains a test of what the model has not seen."""
-    attacked = attacks.build(attacks.load_attack("distractor"), data, seed=seed, train=data.examples)
-    copies = [
-        replace(example, query=replace(example.query, id=f"{example.id}+distractor"), answers=near)
-        for example in attacked.data.examples
-        if example.id in attacked.changed
-        and (
-            near := tuple(a for a in example.answers if _reach(example, a.utterance) <= _CHARACTERS_PER_TOKEN * window)
-        )
-    ]
+def augmented(data: Dataset, mix: str, seed: int, window: int) -> Dataset:
+    rng, copies = random.Random(seed), list[Example]()
+    for label, (name, options, share) in MIXES[mix].items():
+        part = data.with_examples(example for example in data.examples if rng.random() < share)
+        attacked = attacks.build(attacks.load_attack(name, options), part, seed=seed, train=data.examples)
+        copies += _copies(attacked, label, window)
     if not copies:
         raise UserError(f"No question of {data.name} could be given a distractor. Leave out --augment.")
     notice(f"Adding {len(copies):,} attacked copies to {len(data):,} training questions.")
     return data.with_examples([*data.examples, *copies])
 
 
+def _copies(attacked: attacks.Attacked, label: str, window: int) -> Iterator[Example]:
+    for example in attacked.data.examples:
+        near = tuple(a for a in example.answers if _reach(example, a.utterance) <= _CHARACTERS_PER_TOKEN * window)
+        if example.id in attacked.changed and near:
+            yield replace(example, query=replace(example.query, id=f"{example.id}+{label}"), answers=near)
+
+
 def _reach(example: Example, utterance: int) -> int:
-    """The characters from the distractor to an utterance, both included."""
+    """The characters from the distractor, if there is one, to an utterance, both included."""
+    if not example.inserted:
+        return 0
     first, last = sorted((utterance, example.inserted[0]))
     return sum(len(str(turn)) for turn in example.dialogue.utterances[first : last + 1])

@@ -24,7 +24,7 @@ from dqbench.spans import pretrained
 from dqbench.spans.runtime import Runtime, choose_runtime
 from dqbench.training import checkpoint as store
 from dqbench.training.architectures import build, checked_forward, load_architecture
-from dqbench.training.augmentation import with_distractors
+from dqbench.training.augmentation import augmented
 from dqbench.training.backbones import load_backbone, load_featuriser, reader_training
 from dqbench.training.checkpoint import Checkpoint
 from dqbench.training.estimate import training_seconds
@@ -65,7 +65,7 @@ def train(
 
     The same call resumes an interrupted training, and returns a finished one at once. `dev` is a dev file for
     a training file; without it, a tenth of the dialogues is held out. The `paper` preset runs on a CPU only if
-    `confirm(message)` agrees. `augment="distractor"` adds attacked copies of the training questions.
+    `confirm(message)` agrees. `augment`, "distractor" or "mix", adds attacked copies of the training questions.
 
     >>> checkpoint = dqbench.train("mine.py:MyModel", preset="base", seed=1)  # doctest: +SKIP
     >>> dqbench.evaluate("mine.py:MyModel", checkpoint=checkpoint.path)  # doctest: +SKIP
@@ -85,8 +85,8 @@ def train(
         files = choice.files if data.traits.gold_knowledge == "aligned" else ()
         processes.on_first(partial(ensure_predictors, files, data_dir))
     data, dev_data = choice.given(data, lenient=True), choice.attach(dev_data, lenient=True)
-    if recipe.settings.augment == "distractor":
-        data = with_distractors(data, seed, recipe.settings.train_window or recipe.settings.window or 512)
+    if (settings := recipe.settings).augment != "none":
+        data = augmented(data, settings.augment, seed, settings.train_window or settings.window or 512)
     data = choice.predicted(data)
     if default and recipe.settings.fill_knowledge:
         data = choice.filled(data)

@@ -95,10 +95,15 @@ def fit(model: nn.Module, task: Task, settings: Settings, runtime: Runtime, seed
         model.to(runtime.device)
         monitor = _Monitor(task, settings.validations, update)
         trainer = _Trainer(model, arguments, task, monitor, settings)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), model.register_forward_hook(_losses_alone):
             warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
             trainer.train(resume_from_checkpoint=state)
     return monitor.effort
+
+
+def _losses_alone(model: nn.Module, inputs: Any, output: Any) -> Any:
+    """Several processes wait for a gradient through every output, and a score that no loss reads has none."""
+    return {name: loss for name, loss in output.losses.items() if loss is not None} if model.training else output
 
 
 def _own_batches(settings: Settings) -> tuple[int, int]:
@@ -180,8 +185,7 @@ class _Trainer(Trainer):  # type: ignore[misc]
         return _Sampler(self.settings.batch_size, self.args.seed, [len(item) for item in self.train_dataset])
 
     def compute_loss(self, model: nn.Module, inputs: dict[str, Any], *_: Any, **__: Any) -> Tensor:
-        terms = model(inputs["batch"].to(self.args.device)).losses
-        losses = {name: loss for name, loss in terms.items() if loss is not None}
+        losses = model(inputs["batch"].to(self.args.device))
         self.monitor.pending.append({name: loss.detach() for name, loss in losses.items()})
         return torch.stack(list(losses.values())).sum()
 

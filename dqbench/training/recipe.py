@@ -19,7 +19,7 @@ class Settings(ModelSettings):
     train_window: Amount = 0
     rivals: Probability = 0
     strategy: Literal["shortest", "longest", "multiple"] = "multiple"
-    augment: Literal["none", "distractor"] = "none"
+    augment: Literal["none", "distractor", "mix"] = "none"
     fill_knowledge: bool = False
     steps: Amount = 0
     epochs: Number = 3

@@ -1,6 +1,6 @@
 """`chat:NAME_OR_DIR`: a local causal or encoder-decoder language model, decoded greedily."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,8 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from dqbench.adapters.llm.prompt import Prompted
-from dqbench.adapters.llm.replies import DELIMITER, TOO_LONG, read_reply
-from dqbench.dialogue import Prediction, Query
+from dqbench.adapters.llm.replies import DELIMITER, TOO_LONG, unread
+from dqbench.dialogue import Prediction
 from dqbench.errors import UserError, whole_number
 from dqbench.spans import pretrained
 from dqbench.spans.batches import by_token_budget
@@ -68,17 +68,16 @@ class ChatModel(Prompted):
     def fingerprint(self) -> str:
         return f"{pretrained.revision(self.name)} {self.runtime.precision} {self.prompt_digest}"
 
-    def predict(self, queries: Sequence[Query]) -> list[Prediction]:
-        prompts = [self._encode(self.prompt(query)) for query in queries]
+    def complete(self, prompts: Sequence[str], deliver: Callable[[int, Prediction], None]) -> None:
+        encoded = dict(enumerate(map(self._encode, prompts)))
         room = self.context - self.max_tokens if self.causal else self.context
-        fitting = [index for index, prompt in enumerate(prompts) if len(prompt) <= room]
-        predictions = [Prediction("", problem=TOO_LONG)] * len(queries)
-        for batch in by_token_budget([prompts[index] for index in fitting], self.batch_tokens):
+        fitting = [index for index, tokens in encoded.items() if len(tokens) <= room]
+        for index in encoded.keys() - fitting:
+            deliver(index, Prediction("", problem=TOO_LONG))
+        for batch in by_token_budget([encoded[index] for index in fitting], self.batch_tokens):
             indexes = [fitting[position] for position in batch]
-            for index, reply in zip(indexes, self._generate([prompts[i] for i in indexes]), strict=True):
-                prediction = self._read(reply, queries[index])
-                predictions[index] = replace(prediction, prompt_tokens=len(prompts[index]))
-        return predictions
+            for index, reply in zip(indexes, self._generate([encoded[i] for i in indexes]), strict=True):
+                deliver(index, replace(self._read(reply), prompt_tokens=len(encoded[index])))
 
     @cached_property
     def _unread(self) -> set[int]:
@@ -121,9 +120,9 @@ class ChatModel(Prompted):
         replies: list[list[int]] = output[:, inputs["input_ids"].shape[1] if self.causal else 1 :].tolist()
         return replies
 
-    def _read(self, reply: list[int], query: Query) -> Prediction:
+    def _read(self, reply: list[int]) -> Prediction:
         length = next((position + 1 for position, token in enumerate(reply) if token in self.ends), None)
         text = self.tokenizer.decode([token for token in reply[:length] if token not in self._unread])
         text, newline, _ = text.partition("\n") if self._continues else (text, "", "")
-        prediction = read_reply(text, query.dialogue, cut_off=length is None and not newline)
+        prediction = unread(text, cut_off=length is None and not newline)
         return replace(prediction, reply_tokens=length or len(reply))

@@ -2,11 +2,13 @@
 
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from dqbench.adapters.llm.replies import read_reply
 from dqbench.data.records import read_text
-from dqbench.dialogue import Dialogue, Example, Query
+from dqbench.dialogue import Dialogue, Example, Prediction, Query
 from dqbench.errors import UserError, unknown, whole_number
 from dqbench.files import digest
 
@@ -40,6 +42,27 @@ class Prompted:
     def prompt(self, query: Query) -> str:
         values = (numbered(query.dialogue), query.question, ABSTAIN if query.may_abstain else "", self.examples)
         return _FIELD.sub(lambda field: values[_FIELDS.index(field[1].lower())], self.template)
+
+    def complete(self, prompts: Sequence[str], deliver: Callable[[int, Prediction], None]) -> None:
+        """Deliver each prompt's index and its reply, unread: its `raw` text and tokens, or its `problem`."""
+        raise NotImplementedError
+
+    def answer(self, queries: Sequence[Query], deliver: Callable[[int, Prediction], None]) -> None:
+        def read(index: int, reply: Prediction) -> None:
+            if not reply.problem:
+                found = read_reply(reply.raw or "", queries[index].dialogue)
+                place = {
+                    key: getattr(found, key) for key in ("text", "utterance", "start", "end", "speaker", "problem")
+                }
+                reply = replace(reply, **place)
+            deliver(index, reply)
+
+        self.complete([self.prompt(query) for query in queries], read)
+
+    def predict(self, queries: Sequence[Query]) -> list[Prediction]:
+        answers: dict[int, Prediction] = {}
+        self.answer(queries, answers.__setitem__)
+        return [answers[index] for index in range(len(queries))]
 
     @property
     def prompt_digest(self) -> str:

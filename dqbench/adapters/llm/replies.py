@@ -40,16 +40,22 @@ _WORD = re.compile(r"[^\W_]+")
 
 def read_reply(raw: str, dialogue: Dialogue, *, cut_off: bool = False) -> Prediction:
     """An answer that is no span of the dialogue is kept as it is: the scorer counts it as such."""
-    if cut_off or not raw.strip():
-        return Prediction("", raw=raw, problem=CUT_OFF if cut_off else EMPTY)
-    return replace(_parse(_REASONING.sub("", raw.replace("\r\n", "\n")), dialogue), raw=raw)
+    reply = unread(raw, cut_off=cut_off)
+    return reply if reply.problem else replace(_parse(without_reasoning(raw), dialogue), raw=raw)
+
+
+def unread(raw: str, *, cut_off: bool) -> Prediction:
+    return Prediction("", raw=raw, problem=CUT_OFF if cut_off else None if raw.strip() else EMPTY)
+
+
+def without_reasoning(raw: str) -> str:
+    return _END_OF_MESSAGE.sub("", _REASONING.sub("", raw.replace("\r\n", "\n")))
 
 
 def _parse(reply: str, dialogue: Dialogue) -> Prediction:
     unparsable = Prediction("", problem=UNPARSABLE)
     if _OPEN_REASONING.search(reply):
         return unparsable
-    reply = _END_OF_MESSAGE.sub("", reply)
     if marked_answers := _MARKED.findall(reply):
         reply = "".join(marked_answers[-1])
     reply = (_FENCE.findall(reply) or [reply])[-1].strip()

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from dqbench import secrecy
 from dqbench.adapters.llm.prompt import Prompted
-from dqbench.adapters.llm.replies import EMPTY, FILTERED, REFUSED, TOO_LONG, read_reply
+from dqbench.adapters.llm.replies import EMPTY, FILTERED, REFUSED, TOO_LONG, unread
 from dqbench.console import notice, warn
 from dqbench.dialogue import Prediction, Query
 from dqbench.errors import UserError, whole_number
@@ -81,14 +81,12 @@ class ServerModel(Prompted):
     def fingerprint(self) -> str:
         return f"{self.client.base_url} {self.prompt_digest}"
 
-    def predict(self, queries: Sequence[Query]) -> list[Prediction]:
-        answers: dict[int, Prediction] = {}
-        self.stream(queries, answers.__setitem__)
-        return [answers[index] for index in range(len(queries))]
-
     def stream(self, queries: Sequence[Query], deliver: Callable[[int, Prediction], None]) -> None:
+        self.answer(queries, deliver)
+
+    def complete(self, prompts: Sequence[str], deliver: Callable[[int, Prediction], None]) -> None:
         """After a failure or Ctrl-C nothing more is sent, but what is under way is paid for, so it is awaited."""
-        waiting = enumerate(queries)
+        waiting = enumerate(prompts)
         running: dict[Future[Prediction], int] = {}
         stop: BaseException | None = None
         with _held_interrupts() as interrupts, ThreadPoolExecutor(self.concurrency) as pool:
@@ -97,8 +95,8 @@ class ServerModel(Prompted):
                     notice(f"Stopping, once the {len(running)} requests under way are answered and saved.")
                     stop = interrupts.pop()
                 if not stop and len(running) < self.concurrency and (item := next(waiting, None)):
-                    index, query = item
-                    running[pool.submit(self._ask, query)] = index
+                    index, prompt = item
+                    running[pool.submit(self._ask, prompt)] = index
                     continue
                 if not running:
                     break
@@ -111,8 +109,8 @@ class ServerModel(Prompted):
         if stop := next(iter(interrupts), stop):
             raise stop
 
-    def _ask(self, query: Query) -> Prediction:
-        prompt = self.prompt(query).encode(errors="replace").decode()
+    def _ask(self, prompt: str) -> Prediction:
+        prompt = prompt.encode(errors="replace").decode()
         used: Counter[str] = Counter()
         for _ in range(_TRIES_WHEN_EMPTY):
             completion = self._complete(prompt)
@@ -122,7 +120,7 @@ class ServerModel(Prompted):
             if usage := completion.usage:
                 used.update(prompt=usage.prompt_tokens or 0, reply=usage.completion_tokens or 0)
                 self._notice_cut(prompt, usage.prompt_tokens)
-            prediction = _read_choice(next(iter(completion.choices or ()), None), query)
+            prediction = _read_choice(next(iter(completion.choices or ()), None))
             if prediction.problem != EMPTY:
                 break
         return replace(prediction, prompt_tokens=used.get("prompt"), reply_tokens=used.get("reply"))
@@ -176,7 +174,7 @@ class ServerModel(Prompted):
                 warn(f"The server read {tokens:,} tokens of a prompt of {words:,} words. Raise its context length.")
 
 
-def _read_choice(choice: Any, query: Query) -> Prediction:
+def _read_choice(choice: Any) -> Prediction:
     message, ending = getattr(choice, "message", None), getattr(choice, "finish_reason", None)
     content, refusal = getattr(message, "content", None) or "", getattr(message, "refusal", None)
     if isinstance(content, list):  # Parts, of which those of another type hold reasoning.
@@ -188,7 +186,7 @@ def _read_choice(choice: Any, query: Query) -> Prediction:
         return Prediction("", raw=text, problem=FILTERED)
     if refusal:
         return Prediction("", raw=secrecy.masked(str(refusal)), problem=REFUSED)
-    return read_reply(text, query.dialogue, cut_off=ending == "length")
+    return unread(text, cut_off=ending == "length")
 
 
 def _wants_the_newer_limit(code: str | None, words: str) -> bool:

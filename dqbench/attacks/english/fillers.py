@@ -60,6 +60,17 @@ _LISTS = {
     "age": "nineteen, forty years old, sixty, twelve years old",
     "frequency": "twice a week, every morning, once a year",
 }
+# The narrower kinds that `matching` chooses.
+_LISTS |= {
+    "clothing": "a raincoat, a cardigan, a pair of mittens, a beret, a pair of sandals",
+    "body": "an elbow, a wrist, a shin, a heel, an eyebrow",
+    "furniture": "the bookcase, the wardrobe, the armchair, the footstool, the sideboard",
+    "object": "an umbrella, a postcard, a candle, a notebook, a teapot, a calendar, a flashlight, a map",
+    "topic": "the rent, the weekend trip, the neighbors, the new job, the dinner party, the phone bill",
+    "anything": "something expensive, something new, something unusual, something small, something old",
+    "software": "a different package, the older kernel, a config file, the network driver, a startup script",
+    "plain modifier": "usual, standard, same old",
+}
 BUILT_IN = {kind: tuple(fillers.split(", ")) for kind, fillers in _LISTS.items()}
 _ENOUGH = 30
 _TRIES = 40
@@ -81,6 +92,8 @@ class Fillers:
 
     def draw(self, kind: str, example: Example, rng: random.Random, *, outsiders: bool) -> Iterator[str]:
         """Fillers in the order to try them. With `outsiders`, people come from outside the dialogue."""
+        if kind == "stranger":
+            kind, outsiders = "person", True
         if kind in ("person", "people"):
             people = [*([] if outsiders else _free_names(example, rng)), *strangers(example, rng)]
             pairs = (f"{one} and {other}" for one, other in pairwise(people))

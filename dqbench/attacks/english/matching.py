@@ -1,0 +1,73 @@
+"""Choose a filler of the gold answer's own type, and one that suits the word before the gap."""
+
+from dataclasses import replace
+
+from dqbench.attacks.english import lexicon as lx
+from dqbench.attacks.english.spelling import tokens, words
+from dqbench.attacks.english.statements import Statement
+from dqbench.dialogue import Example
+
+_BY_NOUN = {
+    "food": "pizza sandwich cake candy fruit lunch dinner breakfast cookie soup salad chicken turkey pie muffin bread "
+    "cheese chocolate gum cereal pasta steak burger pancake food snack",
+    "drink": "coffee tea wine beer juice soda milk champagne whiskey drink cocoa latte",
+    "clothing": "dress shirt pant pants hat coat jacket sweater shoe boot sock tie suit uniform bra underwear scarf "
+    "skirt glove ring earring necklace bracelet costume",
+    "body": "leg arm head hand foot feet eye nose hair knee ankle finger toe thumb ear face neck tooth shoulder",
+    "animal": "cat dog duck chick monkey bird rat fish horse pig puppy pigeon",
+    "furniture": "couch sofa chair table bed lamp desk cabinet shelf dresser window door fridge refrigerator tv",
+    "amount": "dollar buck money cash cent",
+    "role": "mom dad mother father sister brother friend boss doctor nurse wife husband girlfriend boyfriend guy girl "
+    "woman man grandmother grandma aunt uncle cousin date roommate waiter waitress actor baby son daughter",
+    "object": "bag box book phone key cup ball letter picture photo tape card ticket balloon bottle basket purse pen "
+    "flower towel pillow blanket toy doll guitar camera tag magazine paper gift present",
+    "program": "firefox chrome gnome kde wine vlc driver package browser",
+}
+_BY_VERB = {
+    "food": "eat crave order cook bake taste serve",
+    "drink": "drink pour spill",
+    "clothing": "wear",
+    "title": "watch read sing audition",
+    "game": "play",
+    "topic": "about discuss worry mention explain forget remember fear regret celebrate cancel plan",
+    "object": "hold give buy bring drop throw carry find lose steal borrow lend break pack hide hand grab pick take "
+    "put leave return sell keep receive send",
+    "program": "install uninstall reinstall download use run try open compile upgrade update remove recommend",
+}
+_KIND_OF_NOUN = {noun: kind for kind, nouns in _BY_NOUN.items() for noun in nouns.split()}
+_KIND_OF_VERB = {verb: kind for kind, verbs in _BY_VERB.items() for verb in verbs.split()}
+_GENDERED = lx.word_set(
+    "he she him her his himself herself father mother dad mom brother sister husband wife son daughter girlfriend "
+    "boyfriend man woman guy girl pregnant birth baby married marry lesbian"
+)
+_SHORT = 6
+
+
+def matched(statement: Statement, example: Example, *, technical: bool) -> Statement:
+    """`statement` with a narrower kind of filler. A `technical` dialogue is about software."""
+    gold = min((tokens(answer.text) for answer in example.answers), key=len, default=[])
+    by_gold = _kind_of(gold) if len(gold) <= _SHORT else None
+    kind = statement.kind
+    if kind == "person":
+        gendered = _GENDERED.intersection(words(example.question))
+        kind = "stranger" if gendered else "role" if by_gold == "role" else kind
+    elif kind == "modifier":
+        kind = "plain modifier"
+    elif kind == "thing" or (kind == "name" and gold and not any(word[0].isupper() for word in gold)):
+        by_verb = _KIND_OF_VERB.get(_governor(statement))
+        choices = [own for own in (by_gold, by_verb) if own and (own == "program") == technical]
+        kind = choices[0] if choices else "software" if technical else "anything"
+    return replace(statement, kind=kind)
+
+
+def _kind_of(gold: list[str]) -> str | None:
+    """By the last noun that has a kind, before any preposition."""
+    head = gold[: next((i for i, word in enumerate(gold) if i and word in lx.PREPOSITIONS - {"of"}), None)]
+    forms = (form for word in reversed(head) for form in (word.lower(), word.lower().removesuffix("s")))
+    return next((_KIND_OF_NOUN[form] for form in forms if form in _KIND_OF_NOUN), None)
+
+
+def _governor(statement: Statement) -> str:
+    """The word that the gap belongs to. It may stand before a name or a particle: "gives Ann _", "picks up _"."""
+    before = [word for word in statement.before[-2:] if not word[0].isupper() and word not in lx.PARTICLES]
+    return lx.lemma(before[-1]) if before else ""

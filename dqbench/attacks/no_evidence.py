@@ -1,0 +1,43 @@
+"""The answer is no longer there. A model that still gives it has it by heart, or has guessed."""
+
+import random
+
+from dqbench.attacks.edit import rearrange
+from dqbench.attacks.validity import holds
+from dqbench.dialogue import Example, Prediction, Utterance
+from dqbench.scoring.metrics import usable
+from dqbench.text import normalize
+
+
+class NoEvidence:
+    """Every utterance goes that holds a gold answer, in its words or its speaker's name. The gold is still scored."""
+
+    kind = "removal"
+    settings = {"version": 1}
+
+    def __call__(self, example: Example, rng: random.Random) -> Example | None:
+        turns, marked = example.dialogue.utterances, {answer.utterance for answer in example.answers}
+        kept = [index for index, turn in enumerate(turns) if index not in marked and not _gives_away(turn, example)]
+        return rearrange(example, kept) if any(turns[index].text.strip() for index in kept) else None
+
+    def targets(self, example: Example) -> bool:
+        return bool(usable(example.answers))
+
+    def skip_reason(self, example: Example) -> str:
+        return "every utterance holds a gold answer"
+
+    def rules(self, original: Example, attacked: Example) -> str | None:
+        left = iter(original.dialogue.utterances)
+        if not all(turn in left for turn in attacked.dialogue.utterances):
+            return "the other utterances must stay intact and in order."
+        if any(_gives_away(turn, original) for turn in attacked.dialogue.utterances):
+            return "no utterance may hold a gold answer."
+        return None
+
+    def observe(self, original: Example, attacked: Example, prediction: Prediction) -> dict[str, bool]:
+        said = None if prediction.problem else normalize(prediction.text)
+        return {"still_gold": said in [normalize(a.text) for a in usable(original.answers)], "abstained": said == ""}
+
+
+def _gives_away(turn: Utterance, example: Example) -> bool:
+    return any(holds(str(turn), answer.text) for answer in example.answers)

@@ -1,0 +1,37 @@
+"""Nobody's name stands before what they say. A model that uses the speakers should lose."""
+
+import random
+from dataclasses import replace
+
+from dqbench.attacks.edit import with_dialogue
+from dqbench.attacks.english.spelling import Spelling
+from dqbench.dialogue import NOT_PEOPLE, Example, Utterance
+
+
+class NoSpeakers:
+    """Everyone is "Someone", so that the layout stays. An answer that was a speaker's name is still the gold."""
+
+    kind = "removal"
+    settings = {"version": 1}
+
+    def __call__(self, example: Example, rng: random.Random) -> Example | None:
+        anyone = Spelling.of(example).write("someone")
+        utterances = tuple(
+            turn if NOT_PEOPLE.issuperset(turn.speakers) else Utterance((anyone,), turn.text)
+            for turn in example.dialogue.utterances
+        )
+        answers = tuple(
+            replace(answer, start=0, removed=True)
+            if answer.speaker and utterances[answer.utterance] != example.dialogue.utterances[answer.utterance]
+            else answer
+            for answer in example.answers
+        )
+        return replace(with_dialogue(example, replace(example.dialogue, utterances=utterances)), answers=answers)
+
+    def targets(self, example: Example) -> bool:
+        return bool(example.dialogue.speakers)
+
+    def rules(self, original: Example, attacked: Example) -> str | None:
+        if [turn.text for turn in attacked.dialogue.utterances] != [turn.text for turn in original.dialogue.utterances]:
+            return "the words must stay, in their order."
+        return "all must have one name." if len(attacked.dialogue.speakers) > 1 else None

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from dqbench.adapters import Adapter, ModelSpec
 from dqbench.data import Dataset, load_dataset
-from dqbench.dialogue import Answer, Dialogue, Example, Knowledge, Prediction, Query, Utterance
+from dqbench.dialogue import Alternative, Answer, Dialogue, Example, Knowledge, Prediction, Query, Utterance
 from dqbench.errors import AdapterError, UserError
 from dqbench.experiment import run_experiment
 from dqbench.processes import all_processes
@@ -31,6 +31,7 @@ Displayed.show = show
 __all__ = [
     "Adapter",
     "AdapterError",
+    "Alternative",
     "Answer",
     "AttackResult",
     "Comparison",

@@ -183,6 +183,19 @@ class Example:
 
 
 @dataclass(frozen=True, slots=True)
+class Alternative:
+    """An answer that a model found less likely than the one it gave.
+
+    >>> dqbench.Prediction("the van", alternatives=(dqbench.Alternative("the shed", 0.2),)).alternatives[0].text
+    'the shed'
+    """
+
+    text: str
+    confidence: float | None = None
+    utterance: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Prediction:
     """A model's answer. Empty `text` means "no answer"; everything else is optional.
 
@@ -190,7 +203,7 @@ class Prediction:
     `raw` keeps the reply that `text` was taken from. A `problem`, such as "cut off", says why there is no
     usable answer: the question is then counted under that label and scored as wrong, never as an abstention.
     A run totals `prompt_tokens` and `reply_tokens`. `confidence` is the model's probability, from 0 to 1, that
-    this answer is right.
+    this answer is right, and `alternatives` are its next best.
 
     >>> dqbench.Prediction("the van", utterance=0, start=9, end=16, confidence=0.9).text
     'the van'
@@ -207,6 +220,7 @@ class Prediction:
     prompt_tokens: int | None = None
     reply_tokens: int | None = None
     confidence: float | None = None
+    alternatives: tuple[Alternative, ...] | None = None
 
 
 def fold(text: str) -> str:

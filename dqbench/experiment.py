@@ -67,7 +67,8 @@ def run_experiment(
         }
         reports = reports if finished else []
         for file in reports:
-            report(finished, out=file, published=True, quote=quote)
+            figures = folder / "figures" if file is reports[0] else None
+            report(finished, out=file, published=True, quote=quote, figures=figures)
         result = ExperimentResult(experiment, folder, outcomes, comparisons, reports)
         write_json(summary, result.to_json())
     return result

@@ -12,6 +12,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"
 
 import dqbench
+from dqbench import Answer, Dialogue, Example, Query, Utterance
 from dqbench.cli import main
 from dqbench.data import sources
 
@@ -118,3 +119,31 @@ def tiny(backbones):
         "train_window": 64,
         "frozen_layers": 0,
     }
+
+
+AWKWARD = ["</script><img src=x>", "[/bold]", "50% & _", "=1+1", "a|b *c* \\d {é} 东 \x1b[31m"]
+
+
+def answers(data, right):
+    return {e.id: e.answers[0].text if e.answers and right(k) else "nobody" for k, e in enumerate(data.examples)}
+
+
+@pytest.fixture
+def runs(demo):
+    """A weak baseline, two seeds of a strong model, and an attack on a third."""
+    weak = dqbench.score(answers(demo, lambda k: k % 9 == 0), "demo", name="weak", out="all/1")
+    strong = [
+        dqbench.score(answers(demo, lambda k, s=s: k % (12 + 8 * s)), "demo", name="strong", seed=s, out=f"all/2-{s}")
+        for s in (0, 1)
+    ]
+    return [weak, *strong, dqbench.attack("distractor", "lexical", "demo", out="all/3")]
+
+
+@pytest.fixture
+def awkward():
+    examples = []
+    for text in AWKWARD:
+        dialogue = Dialogue(text, (Utterance((text,), f"🙂 I said {text} twice"),))
+        examples.append(Example(Query(text, f"What is {text}?", dialogue), (Answer(text, 0, 9),), {text: text}))
+    dqbench.Dataset("odd", "file", tuple(examples)).save("odd.jsonl")
+    return [dqbench.score({text: text for text in AWKWARD}, "odd.jsonl", name=name) for name in AWKWARD]

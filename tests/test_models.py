@@ -79,7 +79,7 @@ def test_the_decoder_equals_exhaustive_search(backbones, name, options):
             module.beam = 512
     batch = replace(rig.batch, gold=None)
     scores = rig.model(batch).spans
-    _, first, last, _ = best_spans(scores, batch, 7)
+    first, last = (tokens[:, 0] for tokens in best_spans(scores, batch, 7)[1:3])
     for row in range(len(first)):
         segment, opens, closes = (t[row].tolist() for t in (batch.segment, batch.starts_word, batch.ends_word))
         starts = range(len(segment)) if scores.candidates is None else scores.candidates[row].tolist()

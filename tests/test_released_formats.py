@@ -24,8 +24,8 @@ def test_a_stored_run_opens_and_its_checkpoint_gives_the_same_answers(folder):
     assert again.metrics == stored.metrics
     for old, new in zip(stored.rows, again.rows, strict=True):
         probability = pytest.approx(old.prediction.no_answer_probability, rel=1e-3)
-        assert replace(new.prediction, confidence=old.prediction.confidence) == replace(
-            old.prediction, no_answer_probability=probability
+        assert replace(new.prediction, confidence=None, alternatives=None) == replace(
+            old.prediction, no_answer_probability=probability, confidence=None, alternatives=None
         )
 
 

@@ -1,6 +1,5 @@
 import csv
 import io
-import json
 import re
 import shutil
 import statistics
@@ -10,36 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from conftest import AWKWARD
 
 import dqbench
-from dqbench import Answer, Dialogue, Example, Query, Utterance
-
-AWKWARD = ["</script><img src=x>", "[/bold]", "50% & _", "=1+1", "a|b *c* \\d {é} 东 \x1b[31m"]
-
-
-def answers(data, right):
-    return {e.id: e.answers[0].text if e.answers and right(k) else "nobody" for k, e in enumerate(data.examples)}
-
-
-@pytest.fixture
-def runs(demo):
-    """A weak baseline, two seeds of a strong model, and an attack on a third."""
-    weak = dqbench.score(answers(demo, lambda k: k % 9 == 0), "demo", name="weak", out="all/1")
-    strong = [
-        dqbench.score(answers(demo, lambda k, s=s: k % (12 + 8 * s)), "demo", name="strong", seed=s, out=f"all/2-{s}")
-        for s in (0, 1)
-    ]
-    return [weak, *strong, dqbench.attack("distractor", "lexical", "demo", out="all/3")]
-
-
-@pytest.fixture
-def awkward():
-    examples = []
-    for text in AWKWARD:
-        dialogue = Dialogue(text, (Utterance((text,), f"🙂 I said {text} twice"),))
-        examples.append(Example(Query(text, f"What is {text}?", dialogue), (Answer(text, 0, 9),), {text: text}))
-    dqbench.Dataset("odd", "file", tuple(examples)).save("odd.jsonl")
-    return [dqbench.score({text: text for text in AWKWARD}, "odd.jsonl", name=name) for name in AWKWARD]
 
 
 def rows_of(*sources, **options):
@@ -128,73 +100,3 @@ def test_the_command(runs, cli):
         assert (outcome.code, words in outcome.err) == (2, True)
     script = "import dqbench, sys; dqbench.report('all'); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
-
-
-@pytest.fixture
-def opened():
-    """Opens a report in headless Chromium, and fails on any console error or request."""
-    playwright = pytest.importorskip("playwright.sync_api")
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if not program:
-        pytest.skip("needs Chromium")
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=program).new_context(offline=True).new_page()
-        faults, address = [], Path("report.html").absolute().as_uri()
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", faults.append)
-        page.on("request", lambda request: request.url == address or faults.append(request.url))
-
-        def show(*sources):
-            dqbench.report(*sources, out="report.html")
-            page.goto(address)
-            return page
-
-        yield show
-        assert faults == []
-
-
-def test_the_explorer_filters(runs, opened, demo):
-    weak, strong, _, attack = runs
-    page = opened(runs)
-
-    def count():
-        return int(page.inner_text("#count").split()[0])
-
-    assert count() == len(demo)
-    page.select_option("#slice", label="question_type: who")
-    who = [row for row in weak.rows if row.slices["question_type"] == "who"]
-    assert count() == len(who)
-    page.select_option("#outcome", "right")
-    page.select_option("#model", label="weak")
-    assert 0 < count() == sum(row.scores["em"] > 0 for row in who) < len(who)
-    page.reload()
-    page.check("#disagree")
-    trios = zip(weak.rows, strong.rows, attack.runs["clean"].rows, strict=True)
-    assert count() == sum(len({dqbench.text.normalize(row.prediction.text) for row in trio}) > 1 for trio in trios)
-    page.uncheck("#disagree")
-    page.keyboard.press("/")
-    page.keyboard.type(demo.examples[5].question.upper())
-    assert count() == 1
-    assert demo.examples[5].answers[0].text in "".join(
-        page.wait_for_selector(".conversation").eval_on_selector_all(
-            "mark.gold", "marks => marks.map(m => m.textContent)"
-        )
-    )
-    page.fill("#search", "")
-    page.select_option("#view", index=1)
-    assert count() == attack.results["attacked"]
-    added = next(e.dialogue.utterances[e.inserted[0]].text for e in attack.dataset.examples if e.inserted)
-    assert "distractor" in page.inner_text(".bubble.added b")
-    assert added.split()[0] in page.inner_text(".bubble.added")
-    page.locator("summary").nth(1).press("Enter")
-    page.wait_for_selector("details:nth-child(2) .conversation")
-    page.set_viewport_size({"width": 400, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") == 400
-
-
-def test_text_stays_text_in_the_page(awkward, opened):
-    page = opened(awkward)
-    assert page.locator("img").count() == 0
-    assert all(text in page.inner_text("#leaderboard") for text in AWKWARD[:4])
-    assert page.inner_text(".conversation mark.gold.predicted") == AWKWARD[0]
-    assert json.loads(page.text_content("#data"))["models"] == AWKWARD

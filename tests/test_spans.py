@@ -48,7 +48,7 @@ def test_gold_survives_tokens_windows_and_padding(tokenizer, layout, demo):
     batch = collate(windows, featuriser)
     assert batch.input_ids.shape[1] <= 96
     start, end = (torch.nn.functional.one_hot(side, batch.real.shape[1]).float() for side in batch.gold.T)
-    _, first, last, _ = best_spans(SpanScores(start, end[:, None]), batch, 96)
+    first, last = (tokens[:, 0] for tokens in best_spans(SpanScores(start, end[:, None]), batch, 96)[1:3])
     for row, (window, (_, answer)) in enumerate(zip(windows, cases, strict=True)):
         found = window.tokens.prediction(int(first[row]) - window.shift, int(last[row]) - window.shift)
         assert Answer(found.text, found.utterance, found.start, found.speaker) == answer

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from dqbench import secrecy
-from dqbench.dialogue import Example, Prediction, Query
+from dqbench.dialogue import Alternative, Example, Prediction, Query
 from dqbench.errors import UserError
 from dqbench.files import content_digest, digest, plain_json
 from dqbench.plugins import Plugin, blamed
@@ -164,7 +164,16 @@ def checked_prediction(reply: object, where: str) -> Prediction:
             raise UserError(f"{where}: {key} is {value!r:.40}. Give a number from 0 to 1, or None.")
     for key in ("raw", "problem"):
         plain[key] = None if getattr(reply, key) is None else secrecy.masked(str(getattr(reply, key)))
+    if reply.alternatives is not None:
+        plain["alternatives"] = tuple(_checked_alternative(other, where) for other in reply.alternatives)
     return replace(reply, **plain)
+
+
+def _checked_alternative(other: object, where: str) -> Alternative:
+    if isinstance(other, Alternative):
+        other = Prediction(other.text, other.utterance, confidence=other.confidence)
+    checked = checked_prediction(other, f"{where}, an alternative")
+    return Alternative(checked.text, checked.confidence, checked.utterance)
 
 
 def _exists(value: str | Path) -> bool:

@@ -22,8 +22,8 @@ MAX_COUNT = 100
 VERSION = 2
 """Version 1 takes fillers of any type from the training split, and lets a speaker name themselves."""
 AMBIGUOUS = (
-    "conflict follows Liu et al.: its statement may be a second defensible answer. Read it beside --style decoy, "
-    "which leaves the gold the only one."
+    "The conflict style follows Liu et al., and may be ambiguous: its statement can be a second defensible answer. "
+    "Report decoy (--style decoy) beside it."
 )
 
 

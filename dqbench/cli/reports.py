@@ -23,6 +23,16 @@ def report(
     published: Annotated[bool, Option("--published", help="Add the papers' figures, marked as quoted.")] = False,
     quote: Annotated[str | None, Option(metavar="TABLE", help='Add one more, as "Liu et al. (2020), Table 7".')] = None,
     fragment: Annotated[bool, Option("--fragment", help="LaTeX tables alone, for \\input.")] = False,
+    tables: Annotated[
+        list[str] | None, Option(help="main, types, slices, errors, calibration, suite or robustness. Default: all.")
+    ] = None,
+    metrics: Annotated[
+        list[str] | None, Option("--metric", "--metrics", help="The tables' metrics. Default: all.")
+    ] = None,
+    caption: Annotated[str | None, Option(help="The first table's caption.")] = None,
+    label: Annotated[str | None, Option(help="The first table's LaTeX label.")] = None,
+    figures: Annotated[Path | None, Option(metavar="DIR", help="Draw figures here, each with its CSV.")] = None,
+    figure_format: Annotated[str, Option(help="pdf, svg or png.")] = "pdf",
     data_dir: o.DataDir = None,
     as_json: o.Json = False,
 ) -> None:
@@ -30,7 +40,19 @@ def report(
     form = format_of(form, out)
     out = out or (Path("report.html") if form == "html" else None)
     text = dqbench.report(
-        *runs, format=form, out=out, published=published, quote=quote, fragment=fragment, data_dir=data_dir
+        *runs,
+        format=form,
+        out=out,
+        published=published,
+        quote=quote,
+        fragment=fragment,
+        tables=tables or (),
+        metrics=metrics or (),
+        caption=caption,
+        label=label,
+        figures=figures,
+        figure_format=figure_format,
+        data_dir=data_dir,
     )
 
     def display() -> None:
@@ -39,4 +61,10 @@ def report(
         else:
             sys.stdout.write(text)
 
-    emit(as_json, {"format": form} | ({"out": str(out)} if out else {"text": text}), display)
+    emit(
+        as_json,
+        {"format": form}
+        | ({"out": str(out)} if out else {"text": text})
+        | ({"figures": str(figures)} if figures else {}),
+        display,
+    )

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from dqbench.data.records import Record, read_json
-from dqbench.dialogue import Prediction
+from dqbench.dialogue import Alternative, Prediction
 
 _TEXT_KEYS = ("text", "prediction_text")
 
@@ -42,4 +42,10 @@ def read_prediction(record: Record) -> Prediction:
 
 
 def _probabilities(record: Record) -> dict[str, Any]:
-    return {key: record.optional(key, float) for key in ("no_answer_probability", "confidence")}
+    found: dict[str, Any] = {key: record.optional(key, float) for key in ("no_answer_probability", "confidence")}
+    if record.has("alternatives"):
+        found["alternatives"] = tuple(
+            Alternative(other.get("text", str), other.optional("confidence", float), other.optional("utterance", int))
+            for other in record.children("alternatives")
+        )
+    return found

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType, group
 
-from dqbench.reports.terminal import METRIC_HEADERS, heading
-from dqbench.reports.widgets import ABSENT, figure, interval, p_value, plain, table
+from dqbench.reports.terminal import heading
+from dqbench.reports.widgets import ABSENT, figure, header, interval, p_value, plain, table
 from dqbench.runs.attack_run import AttackResult
 from dqbench.runs.attack_summary import AttackSummary, Conditions, by_condition
 from dqbench.runs.comparison import Comparison, SystemTest
 from dqbench.runs.suite import SuiteResult
-from dqbench.scoring import METRICS
 from dqbench.scoring.results import PairedTest
 from dqbench.scoring.statistics import TOO_FEW
 
 _TESTS = {"attack": "attacked − original", "control": "control − original", "attack_vs_control": "attacked − control"}
+_SHOWN = {"distractor": "conflict"}
 REMOVAL = "The score should fall: a removal shows what a model relies on, and a fall is no weakness."
 _OBSERVED = {
     "old_name": "answers whose gold changed its name still give the old one",
@@ -25,7 +25,7 @@ _OBSERVED = {
 
 @group()
 def comparison_tables(result: Comparison) -> Iterator[RenderableType]:
-    metric = result.metric.upper()
+    metric = header(result.metric)
     yield table(
         ["system", "seeds", f"change in {metric}" if result.drops else metric],
         [
@@ -39,6 +39,13 @@ def comparison_tables(result: Comparison) -> Iterator[RenderableType]:
         overall, *groups = (entry for entry in result.comparisons if entry["b"] == system["name"])
         yield ""
         yield table([f"{overall['b']} minus {overall['a']}", ""], _overall(overall, metric))
+        if parts := sorted(
+            ((k, d) for k, d in overall.get("errors", {}).items() if abs(d) >= 0.05), key=lambda p: -abs(p[1])
+        ):
+            yield ""
+            yield table(
+                ["error kind", "its part of the difference"], [[k.replace("_", " "), figure(d, "+")] for k, d in parts]
+            )
         if groups:
             yield ""
             headers = [str(result.by), "n", "dialogues", "difference", "95% interval", "p", "Holm"]
@@ -96,7 +103,9 @@ def attack_tables(result: AttackResult) -> Iterator[RenderableType]:
     blocks: dict[str, Conditions] = {"all questions": summary, "attacked questions": summary["subset"]}
     blocks |= {f"{kind} questions": part for kind, part in summary["question_type"].items() if part["attacked"]}
     yield ""
-    yield table(["", "", "n", *METRIC_HEADERS], (row for item in blocks.items() for row in _block(*item)), 2)
+    yield table(
+        ["", "", "n", *map(header, summary["clean"])], (row for item in blocks.items() for row in _block(*item)), 2
+    )
     yield ""
     yield table(
         ["F1 on attacked questions", "dialogues", "difference", "95% interval", "clustered p"],
@@ -122,7 +131,7 @@ def _block(title: str, part: Conditions) -> Iterator[list[object]]:
     for label, scores in by_condition(part).items():
         lead = [plain(title, "bold"), label, f"{part['n']:,}"] if label == "original" else ["", label, ""]
         sign = "+" if label == "difference" else ""
-        yield [*lead, *(f"  {figure(scores[metric], sign)}" for metric in METRICS)]
+        yield [*lead, *(f"  {figure(score, sign)}" for score in scores.values())]
 
 
 def _observations(summary: AttackSummary) -> Iterator[str]:
@@ -136,10 +145,12 @@ def suite_table(result: SuiteResult) -> Iterator[RenderableType]:
     if result.clean:
         yield heading(result.clean)
         yield ""
-        headers = ["F1, attacked questions", "should", "n", "before", "after", "change", "95% interval", "Holm p"]
+        headers = ["attack", "should", "n", "before", "after", "change", "95% interval", "Holm p"]
         yield table(headers, [_suite_row(name, summary, result) for name, summary in summaries.items()], 2)
         yield ""
-        yield plain(f"Clustered by dialogue; * marks p < 0.05 over the {len(summaries)} tests.", "dim")
+        yield plain(
+            f"F1 on the attacked questions, clustered by dialogue. * is p < 0.05 in {len(summaries)} tests.", "dim"
+        )
         yield plain("A fall under a removal shows what a model relies on, and is no weakness.", "dim")
     else:
         yield table(
@@ -147,10 +158,9 @@ def suite_table(result: SuiteResult) -> Iterator[RenderableType]:
         )
     for name, attack in result.attacks.items():
         notes = [attack.results.get("caveat"), *(_observations(summaries[name]) if summaries else ())]
-        if skipped := sum(attack.results["skipped"].values()):
-            notes.append(f"Skipped {skipped:,}, most because {next(iter(attack.results['skipped']))}.")
+        notes += [f"Skipped {count:,}: {reason}." for reason, count in attack.results["skipped"].items()]
         if any(notes):
-            yield plain(f"{name}: ", "bold") + plain(" ".join(filter(None, notes)))
+            yield plain(f"{_SHOWN.get(name, name)}: ", "bold") + plain(" ".join(filter(None, notes)))
     for name, why in result.unsuited.items():
         yield plain(f"{name} was left out. {why}", "yellow")
 
@@ -158,7 +168,7 @@ def suite_table(result: SuiteResult) -> Iterator[RenderableType]:
 def _suite_row(name: str, summary: AttackSummary, result: SuiteResult) -> list[str]:
     part, test, corrected = summary["subset"], summary["tests"]["attack"], result.tests[name]
     return [
-        "distractor (conflict)" if name == "distractor" else name,
+        _SHOWN.get(name, name),
         summary["expected"],
         f"{part['n']:,}",
         *(figure(scores["f1"]) for scores in (part["clean"], part["attack"])),

@@ -51,7 +51,7 @@ _ACCENTS = dict(
 )
 _CSV_FIELDS = ("table", "benchmark", "model", "slice", "group", "attack", "setting", "n", "dialogues", "seeds")
 _FRAGMENT = "% Needs \\usepackage{booktabs,graphicx}\n"
-BEGINNINGS = (_PREAMBLE, _FRAGMENT, "**Table.** Results", ",".join(_CSV_FIELDS))
+BEGINNINGS = (_PREAMBLE, _FRAGMENT, "**Table.** ", ",".join(_CSV_FIELDS))
 """How each of these reports begins."""
 
 
@@ -136,6 +136,7 @@ def _latex_table(table: Table) -> Iterator[str]:
         yield r"\midrule"
         yield from (" & ".join([*map(label, labels), *map(figure, scores)]) + r" \\" for labels, scores in block)
     yield from (r"\bottomrule", r"\end{tabular}}", rf"\caption{{{_latex_text(table.caption)}}}")
+    yield rf"\label{{{table.label}}}"
     yield r"\parbox{\linewidth}{\scriptsize\raggedright"
     yield from (rf"{mark(note.marks)}{_latex_text(note.text)}\par" for note in table.notes)
     for signature in table.signatures:
@@ -162,24 +163,34 @@ def csv_text(lines: Sequence[Line]) -> str:
     """One table with a row per line, for a script or a spreadsheet. Figures are not rounded."""
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
-    extras = [f"{metric}_{what}" for metric in METRICS for what in ("sd", "low", "high", "p")]
-    writer.writerow(
-        [*_CSV_FIELDS, *METRICS, *extras, "best", "significant", "quoted_from", "notes", "about", "signature"]
-    )
+    others = list(dict.fromkeys(name for line in lines for name in line.scores if name not in METRICS))
+    about = ["best", "significant", "quoted_from", "notes", "about", "signature", "expected"]
+    writer.writerow([*_CSV_FIELDS, *_score_headers(METRICS), *about, *_score_headers(others)])
     for line in lines:
-        scores = [line.scores.get(metric) for metric in METRICS]
-        cells = [getattr(line, name) for name in _CSV_FIELDS] + [score and score.mean for score in scores]
-        for score in scores:
-            cells += [score.sd, *(score.interval or (None, None)), score.p] if score else [None] * 4
+        cells = [getattr(line, name) for name in _CSV_FIELDS] + _score_cells(line, METRICS)
         cells += [" ".join(m for m, s in line.scores.items() if getattr(s, key)) for key in ("best", "significant")]
-        cells += [line.source, " ".join(line.notes), line.about, line.signature]
-        writer.writerow(_spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in cells)
+        cells += [line.source, " ".join(line.notes), line.about, line.signature, line.expected]
+        writer.writerow(map(csv_cell, cells + _score_cells(line, others)))
     return buffer.getvalue()
 
 
-def _spreadsheet_text(text: str) -> str:
+def _score_headers(names: Sequence[str]) -> list[str]:
+    return [*names, *(f"{name}_{what}" for name in names for what in ("sd", "low", "high", "p"))]
+
+
+def _score_cells(line: Line, names: Sequence[str]) -> list[object]:
+    scores = [line.scores.get(name) for name in names]
+    cells: list[object] = [score and score.mean for score in scores]
+    for score in scores:
+        cells += [score.sd, *(score.interval or (None, None)), score.p] if score else [None] * 4
+    return cells
+
+
+def csv_cell(value: object) -> object:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
-    text = _one_line(text)
+    if not isinstance(value, str):
+        return value
+    text = _one_line(value)
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 

@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from dqbench.data.traits import traits_of
+from dqbench.reports.pairs import against_each
 from dqbench.reports.study import Attack, Benchmark
 from dqbench.runs.attack_summary import Conditions, by_condition
-from dqbench.runs.comparison import compare_systems
+from dqbench.runs.comparison import f1_lost
 from dqbench.runs.systems import System
 from dqbench.scoring import METRICS, slices, statistics
+from dqbench.scoring.results import Calibration
 
-MAIN, SLICES, ROBUSTNESS = "main", "slices", "robustness"
+MAIN, SLICES, ROBUSTNESS, ERRORS, CALIBRATION = "main", "slices", "robustness", "errors", "calibration"
 ALL, ATTACKED = "all questions", "attacked questions"
 
 
@@ -73,13 +75,13 @@ def lines_of(benchmarks: Sequence[Benchmark], *, published: bool, quote: str | N
 def _measured(benchmark: Benchmark, system: System) -> Iterator[Line]:
     first = system.runs[0]
 
-    def line(table: str, parts: Sequence[Mapping[str, Any]], **more: Any) -> Line:
+    def line(table: str, parts: Sequence[Mapping[str, Any]], metrics: Sequence[str] = (), **more: Any) -> Line:
         shared: dict[str, Any] = {
             "notes": _footnotes(system, benchmark.title),
             "about": _about(system),
             "signature": first.signature,
         }
-        scores = {metric: _over_seeds([part[metric] for part in parts]) for metric in METRICS}
+        scores = {metric: _over_seeds([part[metric] for part in parts]) for metric in metrics or system.metrics}
         return Line(table, benchmark.title, system.name, scores, seeds=len(parts), **shared | more)
 
     main = line(MAIN, [run.metrics for run in system.runs], n=first.n, dialogues=first.results["dialogues"])
@@ -91,11 +93,18 @@ def _measured(benchmark: Benchmark, system: System) -> Iterator[Line]:
             found = [run.slices.get(name, {}).get(group) for run in system.runs]
             if part["n"] < first.n and all(found):
                 label = f"{name} (heuristic)" if name in slices.HEURISTIC else name
-                counts = {"n": part["n"], "dialogues": part["dialogues"]}
+                counts: dict[str, Any] = {"n": part["n"], "dialogues": part["dialogues"]}
                 sliced = line(SLICES, list(filter(None, found)), slice=label, group=group, **counts)
                 for metric, score in sliced.scores.items():
                     score.interval = part["intervals"][metric] if len(found) == 1 else None
                 yield sliced
+    for kind in f1_lost(system):
+        losses = [run.results["errors"][kind] for run in system.runs]
+        count = round(fmean(loss["n"] for loss in losses))
+        yield line(ERRORS, [{"f1_lost": loss["f1_lost"]} for loss in losses], ["f1_lost"], group=kind, n=count)
+    if all("calibration" in run.results for run in system.runs):
+        figures = [_calibration(run.results["calibration"]) for run in system.runs]
+        yield line(CALIBRATION, figures, [name for name in figures[0] if all(name in f for f in figures)], n=first.n)
     attacks_by_name = benchmark.attacks.get(system.name, {})
     corrected = statistics.holm([_weakest_evidence(attacks) for attacks in attacks_by_name.values()])
     for (name, attacks), p in zip(attacks_by_name.items(), corrected, strict=True):
@@ -103,13 +112,26 @@ def _measured(benchmark: Benchmark, system: System) -> Iterator[Line]:
             about = {"n": blocks[0]["n"], "signature": attacks[0].results["signature"], "group": group, "attack": name}
             for setting in by_condition(blocks[0]):
                 parts = [by_condition(block)[setting] for block in blocks]
-                row = line(ROBUSTNESS, parts, setting=setting, expected=attacks[0].expected, **about)
+                row = line(
+                    ROBUSTNESS,
+                    parts,
+                    [m for m in parts[0] if all(m in part for part in parts)],
+                    setting=setting,
+                    expected=attacks[0].expected,
+                    **about,
+                )
                 if (group, setting) == (ATTACKED, "difference"):
                     row.scores["f1"].p = p
                     row.scores["f1"].interval = (
                         attacks[0].results["tests"]["attack"]["interval"] if len(parts) == 1 else None
                     )
                 yield row
+
+
+def _calibration(found: Calibration) -> dict[str, float]:
+    """In percent, as every figure of a table is."""
+    auroc = {} if found["auroc"] is None else {"auroc": 100 * found["auroc"]}
+    return {"ece": 100 * found["ece"], **auroc}
 
 
 def _weakest_evidence(attacks: Sequence[Attack]) -> float | None:
@@ -133,7 +155,7 @@ def _interval(system: System, metric: str) -> Sequence[float] | None:
     first = system.runs[0]
     if len(system.runs) == 1:
         return first.intervals[metric]
-    if not all(run.whole for run in system.runs):
+    if not system.whole:
         return None
     scores = system.scores(metric, [row.id for row in first.rows])
     clusters = statistics.cluster_indexes([row.dialogue for row in first.rows])
@@ -145,7 +167,7 @@ def _mark_best(lines: Sequence[Line]) -> None:
     """Ties at the printed precision are all marked. A model alone is not."""
     rivals: dict[tuple[str, ...], list[Score]] = {}
     for line in lines:
-        if line.table != ROBUSTNESS or (line.setting, line.expected) == ("attacked", "hold"):
+        if line.table in (MAIN, SLICES) or (line.setting, line.expected) == ("attacked", "hold"):
             for metric, score in line.scores.items():
                 rivals.setdefault((line.table, line.slice, line.group, line.attack, metric), []).append(score)
     for scores in rivals.values():
@@ -156,17 +178,13 @@ def _mark_best(lines: Sequence[Line]) -> None:
 
 def _test_against_first(benchmark: Benchmark, lines: Sequence[Line]) -> None:
     """A system of which only summaries were kept cannot be tested, and says so."""
-    whole = [all(run.whole for run in system.runs) for system in benchmark.systems]
-    tested = [index for index, kept in enumerate(whole) if kept and whole[0]]
+    whole = [system.whole for system in benchmark.systems]
     for index, line in enumerate(lines):
-        if index and index not in tested and any(whole):
+        if index and not (whole[0] and whole[index]) and any(whole):
             line.notes += ("Not tested: it, or the first model, is a summary without predictions.",)
-    if len(tested) > 1:
-        systems = [benchmark.systems[index] for index in tested]
-        for metric in METRICS:
-            for index, entry in zip(tested[1:], compare_systems(systems, metric).comparisons, strict=True):
-                score = lines[index].scores[metric]
-                score.p, score.difference = entry["p_adjusted"], entry["difference"]
+    for metric, tests in against_each(benchmark.systems, 0).items():
+        for index, (difference, p) in tests.items():
+            lines[index].scores[metric].difference, lines[index].scores[metric].p = difference, p
 
 
 def _footnotes(system: System, title: str) -> tuple[str, ...]:

@@ -1,14 +1,15 @@
 """`dqbench report`: runs in, one document out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dqbench.errors import UserError, choose
 from dqbench.files import PathLike, not_ours, starts_with, write_text
 from dqbench.reports import formats
+from dqbench.reports.figures import FIGURE_FORMATS, write_figures
 from dqbench.reports.lines import lines_of, published_rows
 from dqbench.reports.study import Source, gather
-from dqbench.reports.tables import tables_of
+from dqbench.reports.tables import Choice, tables_of
 from dqbench.runs.attack_run import ATTACK_SUMMARY
 from dqbench.runs.store import DATA, PREDICTIONS, SUMMARY
 from dqbench.runs.suite import SUITE_SUMMARY
@@ -24,18 +25,29 @@ def report(
     published: bool = False,
     quote: str | None = None,
     fragment: bool = False,
+    tables: str | Sequence[str] = (),
+    metrics: str | Sequence[str] = (),
+    caption: str | None = None,
+    label: str | None = None,
+    figures: PathLike | None = None,
+    figure_format: str = "pdf",
     data_dir: PathLike | None = None,
 ) -> str:
     """The report's text, also written to `out` if that is given. Each model is tested against the first.
 
     `runs` are runs, attacks, or folders that hold them. `published` adds the papers' main figures, and `quote`
     those of one more table, such as "Zhou et al. (2025), Table 2". LaTeX is a whole document unless `fragment`
-    is set. `data_dir` holds the data that `ref:` runs are scored against.
+    is set. In LaTeX and Markdown, `tables` and `metrics` choose among them, and the first table gets `caption` and
+    `label`. `figures` is a folder to draw in. `data_dir` holds the data that `ref:` runs are scored against.
 
     >>> print(dqbench.report(dqbench.evaluate("lexical", "demo"), format="markdown").splitlines()[0])
     **Table.** Results, in percent.
     """
     format = format_of(format, out)
+    choice = Choice(_names(tables), _names(metrics), caption, label)
+    if choice != Choice([], []) and format not in ("markdown", "latex"):
+        raise UserError("--tables, --metric, --caption and --label are for --format latex or markdown.")
+    figure_format = choose("figure format", figure_format, FIGURE_FORMATS)
     if out:
         require_replaceable(Path(out).expanduser())
     quote = chosen_quote(quote)
@@ -48,11 +60,18 @@ def report(
     elif format == "csv":
         text = formats.csv_text(lines)
     else:
-        tables = tables_of(lines)
-        text = formats.markdown(tables) if format == "markdown" else formats.latex(tables, fragment=fragment)
+        made = tables_of(lines, choice)
+        text = formats.markdown(made) if format == "markdown" else formats.latex(made, fragment=fragment)
+    if figures:
+        write_figures(benchmarks, lines, Path(figures).expanduser(), figure_format)
     if out:
         write_text(Path(out).expanduser(), [text])
     return text
+
+
+def _names(given: str | Sequence[str]) -> list[str]:
+    """Each may list several, with commas."""
+    return [name.strip() for item in ([given] if isinstance(given, str) else given) for name in item.split(",")]
 
 
 def require_replaceable(path: Path) -> None:

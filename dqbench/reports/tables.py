@@ -1,12 +1,16 @@
 """Lay lines out as the two papers do, in a form that both Markdown and LaTeX can print."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from dqbench.reports.lines import ATTACKED, MAIN, ROBUSTNESS, SLICES, Line, Score
-from dqbench.scoring import METRICS
+from dqbench.errors import UserError, choose
+from dqbench.reports.lines import ATTACKED, CALIBRATION, ERRORS, MAIN, ROBUSTNESS, SLICES, Line, Score
+from dqbench.reports.widgets import header
 
+TABLES = ("main", "types", "slices", "errors", "calibration", "suite", "robustness")
 # More figures than this do not fit across a page, so the table is continued in another.
 _MOST_COLUMNS = 12
 K = TypeVar("K", bound=Hashable)
@@ -30,6 +34,7 @@ class Table:
     blocks: list[list[tuple[list[Label], list[Score | None]]]]
     notes: list[Label] = field(default_factory=list)
     signatures: list[str] = field(default_factory=list)
+    label: str = ""
 
 
 @dataclass(frozen=True)
@@ -42,19 +47,59 @@ class _Place:
     subheading: str
 
 
-def tables_of(lines: Sequence[Line]) -> list[Table]:
-    """Zhou et al.'s Table 1, then for each test set Liu et al.'s Table 4, Zhou's Table 3 and Liu's Table 5."""
-    tables = list(_main([line for line in lines if line.table == MAIN]))
+@dataclass(frozen=True)
+class Choice:
+    """Which tables and metrics to show: all by default. A `caption` replaces the first table's."""
+
+    tables: Sequence[str] = ()
+    metrics: Sequence[str] = ()
+    caption: str | None = None
+    label: str | None = None
+
+
+def tables_of(lines: Sequence[Line], choice: Choice) -> list[Table]:
+    """The main table, then those of each test set. `label` is the first's, and each other's begins with it."""
+    wanted = [choose("table", name, TABLES) for name in choice.tables] or TABLES
+    known = metrics_of(lines)
+    metrics = [choose("metric", name, known) for name in choice.metrics]
+    named = [("main", table) for table in _main(_of(MAIN, lines), metrics or known)]
     for title, own in grouped(lines, lambda line: line.benchmark).items():
-        sliced = [line for line in own if line.table == SLICES]
-        if types := [line for line in sliced if line.slice == "question_type"]:
-            tables += _by_type(title, types)
-        if others := [line for line in sliced if line.slice != "question_type"]:
-            tables += _by_slice(title, others)
-        if attacked := [line for line in own if line.table == ROBUSTNESS]:
-            tables += _suite(title, attacked)
-            tables += _robustness(title, attacked)
-    return tables
+        types = [line for line in _of(SLICES, own) if line.slice == "question_type"]
+        others = [line for line in _of(SLICES, own) if line.slice != "question_type"]
+        made = {
+            "types": _by_type(title, types, metrics or known),
+            "slices": _by_slice(title, others, metrics or [m for m in known if m not in ("um", "sm")]),
+            "errors": _errors(title, _of(ERRORS, own)),
+            "calibration": _calibration(title, _of(CALIBRATION, own)),
+            "suite": _suite(title, _of(ROBUSTNESS, own), (metrics or ["f1"])[-1]),
+            "robustness": _robustness(title, _of(ROBUSTNESS, own), metrics or known),
+        }
+        named += [(name, table) for name, tables in made.items() for table in tables]
+    named = [(name, table) for name, table in named if name in wanted]
+    if not named:
+        raise UserError(f"These runs have nothing for the table {', '.join(wanted)}. Choose another.")
+    return _labelled(named, choice)
+
+
+def metrics_of(lines: Iterable[Line]) -> list[str]:
+    return list(dict.fromkeys(metric for line in lines if line.table == MAIN for metric in line.scores))
+
+
+def _of(table: str, lines: Iterable[Line]) -> list[Line]:
+    return [line for line in lines if line.table == table]
+
+
+def _labelled(named: list[tuple[str, Table]], choice: Choice) -> list[Table]:
+    if choice.label is not None and not re.fullmatch(r"[A-Za-z0-9:._-]+", choice.label):
+        raise UserError(f"A label has only letters, digits and : . _ -, as tab:main has, not {choice.label!r}.")
+    seen: Counter[str] = Counter()
+    for name, table in named:
+        seen[name] += 1
+        stem = f"{choice.label}-{name}" if choice.label else f"tab:{name}"
+        table.label = stem if seen[name] == 1 else f"{stem}-{seen[name]}"
+    first = named[0][1]
+    first.caption, first.label = choice.caption or first.caption, choice.label or first.label
+    return [table for _, table in named]
 
 
 def grouped(lines: Iterable[Line], key: Callable[[Line], K]) -> dict[K, list[Line]]:
@@ -64,9 +109,9 @@ def grouped(lines: Iterable[Line], key: Callable[[Line], K]) -> dict[K, list[Lin
     return groups
 
 
-def _main(lines: list[Line]) -> Iterator[Table]:
+def _main(lines: list[Line], metrics: Sequence[str]) -> Iterator[Table]:
     def place(line: Line, metric: str) -> _Place:
-        return _Place(line.paper, (line.model,), line.benchmark, metric.upper())
+        return _Place(line.paper, (line.model,), line.benchmark, header(metric))
 
     lines = sorted(lines, key=lambda line: bool(line.source))
     about = [Label(text) for text in dict.fromkeys(f"{line.model}: {line.about}." for line in lines if line.about)]
@@ -76,37 +121,55 @@ def _main(lines: list[Line]) -> Iterator[Table]:
         if any(score.p is not None for line in own for score in line.scores.values())
     ]
     test = f"Differs from {', and from '.join(baselines)} (p < 0.05, paired, clustered by dialogue, Holm-corrected)."
-    for table in _pivot("Results, in percent.", ["Model"], lines, METRICS, place):
+    for table in _pivot("Results, in percent.", ["Model"], lines, metrics, place):
         yield replace(table, notes=[*([Label(test, "†")] if baselines else []), *table.notes, *about])
 
 
-def _by_type(title: str, lines: list[Line]) -> Iterator[Table]:
+def _by_type(title: str, lines: list[Line], metrics: Sequence[str]) -> Iterator[Table]:
     sizes = _sizes(lines)
 
     def place(line: Line, metric: str) -> _Place:
-        return _Place(metric, (metric.upper(), line.model), line.group.capitalize(), f"n = {sizes(line)}")
+        return _Place(metric, (header(metric), line.model), line.group.capitalize(), f"n = {sizes(line)}")
 
-    return _pivot(f"{title}, by question type.", ["", "Model"], lines, METRICS, place)
+    return _pivot(f"{title}, by question type.", ["", "Model"], lines, metrics, place)
 
 
-def _by_slice(title: str, lines: list[Line]) -> Iterator[Table]:
+def _by_slice(title: str, lines: list[Line], metrics: Sequence[str]) -> Iterator[Table]:
     sizes = _sizes(lines)
 
     def place(line: Line, metric: str) -> _Place:
-        return _Place(line.slice, (line.slice, line.group, sizes(line)), line.model, metric.upper())
+        return _Place(line.slice, (line.slice, line.group, sizes(line)), line.model, header(metric))
 
-    return _pivot(f"{title}, by slice.", ["Slice", "Group", "n"], lines, ("em", "f1"), place, most=8)
+    return _pivot(f"{title}, by slice.", ["Slice", "Group", "n"], lines, metrics, place, most=8)
 
 
-def _robustness(title: str, lines: list[Line]) -> Iterator[Table]:
+def _errors(title: str, lines: list[Line]) -> Iterator[Table]:
+    def place(line: Line, metric: str) -> _Place:
+        return _Place("", (line.group.replace("_", " "),), line.model, "F1 lost")
+
+    met = {line.group for line in lines if line.scores["f1_lost"].mean}
+    shown = [line for line in lines if line.group in met]
+    return _pivot(
+        f"{title}: the points of F1 lost to each error kind.", ["Error kind"], shown, ["f1_lost"], place, most=6
+    )
+
+
+def _calibration(title: str, lines: list[Line]) -> Iterator[Table]:
+    def place(line: Line, metric: str) -> _Place:
+        return _Place("", (line.model,), "Confidence", header(metric))
+
+    return _pivot(f"{title}: calibration against EM, in percent.", ["Model"], lines, ["ece", "auroc"], place)
+
+
+def _robustness(title: str, lines: list[Line], metrics: Sequence[str]) -> Iterator[Table]:
     def place(line: Line, metric: str) -> _Place:
         row = (line.model, line.attack, line.setting)
-        return _Place(row[:2], row, line.group.capitalize(), metric.upper())
+        return _Place(row[:2], row, line.group.capitalize(), header(metric))
 
-    return _with_test_note(_pivot(f"{title}, under attack.", ["Model", "Attack", "Setting"], lines, METRICS, place))
+    return _with_test_note(_pivot(f"{title}, under attack.", ["Model", "Attack", "Setting"], lines, metrics, place))
 
 
-def _suite(title: str, lines: list[Line]) -> Iterator[Table]:
+def _suite(title: str, lines: list[Line], metric: str) -> Iterator[Table]:
     """A row for each attack, where there are several."""
 
     def place(line: Line, metric: str) -> _Place:
@@ -115,13 +178,17 @@ def _suite(title: str, lines: list[Line]) -> Iterator[Table]:
 
     lines = [line for line in lines if line.group == ATTACKED and line.setting != "control"]
     if len({line.attack for line in lines}) > 1:
-        caption = f"{title}: F1 on the attacked questions. A fall under a removal shows what a model relies on."
-        yield from _with_test_note(_pivot(caption, ["Should", "Attack", "n"], lines, ["f1"], place))
+        caption = (
+            f"{title}: {header(metric)} on the attacked questions. A fall under a removal shows what a model relies on."
+        )
+        yield from _with_test_note(_pivot(caption, ["Should", "Attack", "n"], lines, [metric], place))
 
 
 def _with_test_note(tables: Iterable[Table]) -> Iterator[Table]:
     test = Label(
-        "The change in F1 has p < 0.05 for every seed (paired, clustered, Holm-corrected over the attacks).", "†"
+        "The change in F1 has p < 0.05 for every seed (paired, clustered, Holm-corrected over the attacks). "
+        "Only F1 on the attacked questions is tested.",
+        "†",
     )
     for table in tables:
         marked = any(s and s.significant for block in table.blocks for _, scores in block for s in scores)
@@ -146,7 +213,7 @@ def _pivot(
     widths: dict[str, set[str]] = {}
     for at, _, _ in cells:
         widths.setdefault(at.heading, set()).add(at.subheading)
-    headings, step = list(widths), max(1, most // max(map(len, widths.values())))
+    headings, step = list(widths), max(1, most // max(map(len, widths.values()), default=1))
     for start in range(0, len(headings), step):
         part = [cell for cell in cells if cell[0].heading in headings[start : start + step]]
         yield _table(f"{caption} Continued." if start else caption, stubs, part)

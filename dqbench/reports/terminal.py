@@ -7,15 +7,13 @@ from rich.console import RenderableType, group
 
 from dqbench.adapters.check import Finding
 from dqbench.dialogue import Dialogue, Prediction, fold
-from dqbench.reports.widgets import ABSENT, figure, interval, plain, table
+from dqbench.reports.widgets import ABSENT, figure, header, interval, plain, table
 from dqbench.runs.store import Run
-from dqbench.scoring import METRICS
 from dqbench.scoring.locate import FLAGS
-from dqbench.scoring.results import scores_of
+from dqbench.scoring.results import Results, scores_of
 from dqbench.scoring.slices import HEURISTIC
 from dqbench.scoring.statistics import TOO_FEW
 
-METRIC_HEADERS = [metric.upper() for metric in METRICS]
 _MOST_GROUPS = 12
 
 
@@ -38,21 +36,22 @@ def provenance(details: dict[str, Any]) -> str:
 
 @group()
 def run_tables(run: Run) -> Iterator[RenderableType]:
-    results = run.results
+    results, headers = run.results, list(map(header, run.metrics))
     yield heading(run)
     yield ""
     yield table(
-        ["", *METRIC_HEADERS],
+        ["", "score", "95% interval"],
         [
-            ["score", *(plain(figure(run.metrics[m]), "bold") for m in METRICS)],
-            ["95% interval", *(f"  {interval(run.intervals[m])}" for m in METRICS)],
+            [header(m), plain(figure(score), "bold"), f"  {interval(run.intervals[m])}"]
+            for m, score in run.metrics.items()
         ],
     )
     yield ""
-    yield table(["slice", "n", "dialogues", *METRIC_HEADERS, "F1 interval"], _slice_rows(run))
+    yield table(["slice", "n", "dialogues", *headers, "F1 interval"], _slice_rows(run))
     yield ""
     few = any("reason" in part for groups in run.slices.values() for part in groups.values())
     yield plain("Intervals are clustered by dialogue." + (f" {ABSENT} marks {TOO_FEW}." if few else ""), "dim")
+    yield from _errors_and_confidence(results)
     if pairs := results["consistency"]:
         yield plain(
             f"Of {pairs['pairs']:,} questions with a paraphrase, {pairs['same_answer']:.1f}% get the same answer "
@@ -69,13 +68,28 @@ def run_tables(run: Run) -> Iterator[RenderableType]:
         yield plain(f"{count:,} answers were scored as wrong: {problem}.", "yellow")
 
 
+def _errors_and_confidence(results: Results) -> Iterator[RenderableType]:
+    if errors := results.get("errors"):
+        rows = [[kind.replace("_", " "), f"{e['n']:,}", figure(e["f1_lost"])] for kind, e in errors.items() if e["n"]]
+        yield from ("", table(["error kind", "n", "F1 lost"], rows), "")
+    if found := results.get("calibration"):
+        auroc = ABSENT if found["auroc"] is None else f"{found['auroc']:.3f}"
+        surest = ", ".join(
+            f"{c['f1']:.1f} on {c['coverage']}%" for c in found["coverage"] if c["coverage"] in (20, 50, 80)
+        )
+        yield plain(f"Confidence against EM: ECE {found['ece']:.3f}, AUROC {auroc}.")
+        yield plain(f"F1 of the most confident answers: {surest}.")
+    elif reason := results.get("no_calibration"):
+        yield plain(f"No calibration: {reason}.", "dim")
+
+
 def _slice_rows(run: Run) -> Iterator[list[object]]:
     for name, groups in run.slices.items():
         if len(groups) == 1 and next(iter(groups.values()))["n"] == run.n:
             continue
         yield [plain(f"{name} (heuristic)" if name in HEURISTIC else name, "bold")]
         for label, part in list(groups.items())[:_MOST_GROUPS]:
-            scores = (f" {figure(score)}" for score in scores_of(part).values())
+            scores = (f" {figure(score)}" for score in scores_of(part, run.metrics).values())
             yield [
                 f"  {label}",
                 f"{part['n']:,}",

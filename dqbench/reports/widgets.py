@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dqbench.console import printable
+from dqbench.scoring import METRICS
 
 ABSENT = "–"
 
@@ -24,6 +25,10 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_columns
     for row in rows:
         result.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
     return result
+
+
+def header(metric: str) -> str:
+    return metric.upper() if metric in (*METRICS, "ece", "auroc") else metric
 
 
 def figure(value: float | None, sign: str = "") -> str:

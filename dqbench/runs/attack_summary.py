@@ -12,7 +12,7 @@ from dqbench.data import Dataset
 from dqbench.dialogue import Example
 from dqbench.runs.record import ModelRecord
 from dqbench.runs.store import Run, agree
-from dqbench.scoring import METRICS, Row, means
+from dqbench.scoring import Row, means
 from dqbench.scoring.paired import paired_test
 from dqbench.scoring.results import PairedTest, Scores
 from dqbench.scoring.summary import grouped
@@ -182,7 +182,7 @@ def _conditions(answers: Answers, ids: Sequence[str]) -> Conditions:
         clean=scores["clean"],
         attack=scores["attack"],
         control=scores.get("control"),
-        difference={metric: scores["attack"][metric] - scores["clean"][metric] for metric in METRICS},
+        difference={metric: scores["attack"][metric] - scores["clean"][metric] for metric in scores["clean"]},
     )
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, NotRequired, cast
 
 from dqbench.errors import UserError, at_least, choose
 from dqbench.files import PathLike
@@ -17,9 +18,15 @@ from dqbench.scoring.results import PairedTest
 from dqbench.scoring.statistics import ALPHA, holm
 from dqbench.scoring.summary import grouped
 
+if TYPE_CHECKING:
+    import pandas
+
 
 class SystemTest(PairedTest):
-    """System `b` minus system `a`, overall or in one group of a slice."""
+    """System `b` minus system `a`, overall or in one group of a slice.
+
+    An overall test of F1 has `errors`: each error kind's part of the difference, positive where `b` loses less to it.
+    """
 
     a: str
     b: str
@@ -27,6 +34,7 @@ class SystemTest(PairedTest):
     group: str | None
     p_adjusted: float | None
     significant: bool
+    errors: NotRequired[dict[str, float]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,6 +59,16 @@ class Comparison(Displayed):
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each test. The interval is in `low` and `high`, and each error kind's part in `errors.KIND`."""
+        import pandas
+
+        lines = []
+        for test in self.comparisons:
+            low, high = test["interval"] or (None, None)
+            lines.append({key: value for key, value in test.items() if key != "interval"} | {"low": low, "high": high})
+        return pandas.json_normalize(lines)
 
     def __repr__(self) -> str:
         return f"<Comparison: {self.verdict}>"
@@ -108,10 +126,20 @@ def compare_systems(
     ]
     for entry, adjusted in zip(comparisons, holm([entry["p_clustered"] for entry in comparisons]), strict=True):
         entry["p_adjusted"], entry["significant"] = adjusted, adjusted is not None and adjusted < ALPHA
+    if metric == "f1" and not attacked:
+        for system, entry in zip(systems[1:], (e for e in comparisons if e["group"] is None), strict=True):
+            a, b = f1_lost(systems[0]), f1_lost(system)
+            entry["errors"] = {kind: a[kind] - b[kind] for kind in a if kind in b}
     summaries = [system.summary(metric) for system in systems]
     note = first.record["data"]["note"]
     verdict = _verdict(systems, comparisons, drops=bool(attacked))
     return Comparison(metric, by, first.signature, note, summaries, comparisons, verdict, drops=bool(attacked))
+
+
+def f1_lost(system: System) -> dict[str, float]:
+    """By error kind, as a mean over the seeds. Empty for a summary that has no kinds."""
+    seeds = [run.results.get("errors", {}) for run in system.runs]
+    return {kind: fmean(errors[kind]["f1_lost"] for errors in seeds) for kind in seeds[0]} if all(seeds) else {}
 
 
 def _test(
@@ -121,7 +149,8 @@ def _test(
     ids = [row.id for row in rows]
     test = paired_test(a.scores(metric, ids), b.scores(metric, ids), [row.dialogue for row in rows], seed, metric)
     sliced = None if group is None else by
-    return {"a": a.name, "b": b.name, **test, "slice": sliced, "group": group, "p_adjusted": None, "significant": False}
+    place = {"slice": sliced, "group": group, "p_adjusted": None, "significant": False}
+    return cast(SystemTest, {"a": a.name, "b": b.name, **test, **place})
 
 
 def _verdict(systems: list[System], comparisons: list[SystemTest], *, drops: bool) -> str:

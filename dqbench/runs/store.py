@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from dqbench.data import Dataset, load_dataset
 from dqbench.data.dataset import AttackInfo
@@ -16,11 +16,16 @@ from dqbench.runs.record import RunRecord, read_record
 from dqbench.scoring import Row, summarize
 from dqbench.scoring.locate import was_located_inside_a_word
 from dqbench.scoring.results import Group, Results, Scores
-from dqbench.scoring.rows import is_scored_right
+from dqbench.scoring.rows import is_scored_right, with_error_kind
+
+if TYPE_CHECKING:
+    import pandas
 
 SUMMARY, PREDICTIONS, DATA = "run.json", "predictions.jsonl", "data.jsonl"
 BEGINNINGS = {SUMMARY: '{\n "format": ', PREDICTIONS: '{"id": ', DATA: '{"id": '}
 """How each file begins as we write it. That tells even a damaged run's files from the user's."""
+_ADDED_ON_OPENING = ("errors", "calibration", "no_calibration")
+"""The results that a run of format 1 lacks."""
 
 
 class Displayed:
@@ -118,7 +123,10 @@ class Run(Displayed):
                 raise line.error("this is not a scored prediction. Make the run again.") from None
         if len({row.id for row in rows}) != self.n or len(rows) != self.n:
             raise UserError(f"{self.path / PREDICTIONS} does not hold the run's {self.n} questions. Make it again.")
-        return rows
+        if not self.whole:
+            return rows
+        examples, protocol = {example.id: example for example in self.dataset.examples}, self.record["protocol"]
+        return [with_error_kind(row, examples[row.id], protocol) if row.id in examples else row for row in rows]
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -128,6 +136,23 @@ class Run(Displayed):
         record = self.record
         about = {"signature": self.signature, "model": record["model"], "data": record["data"]}
         return {**self.results, **about, "protocol": record["protocol"], "run": str(self.path)}
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each question: its text and gold, the prediction, its scores, its error kind and its slices.
+
+        >>> dqbench.evaluate("lexical", "demo").to_pandas().groupby("error")["f1"].size().sum().item()
+        70
+        """
+        import pandas
+
+        examples, lines = {example.id: example for example in self.dataset.examples}, []
+        for row in self.rows:
+            example, given = examples[row.id], asdict(row.prediction)
+            line: dict[str, Any] = {"id": row.id, "dialogue": row.dialogue, "question": example.question}
+            line |= {"gold": [answer.text for answer in example.answers], "prediction": given.pop("text")}
+            line |= {**row.scores, "error": row.error, **given}
+            lines.append(line | {f"tag:{name}" if name in line else name: group for name, group in row.slices.items()})
+        return pandas.DataFrame(lines)
 
     def __repr__(self) -> str:
         scores = ", ".join(f"{metric.upper()} {value:.1f}" for metric, value in self.metrics.items())
@@ -170,8 +195,10 @@ def _damage(run: Run) -> str | None:
             if row.id not in examples or not is_scored_right(row, examples[row.id], run.record["protocol"]):
                 return f"the line of {row.id!r} in {PREDICTIONS} does not have the scores of its answer"
     if (run.path / PREDICTIONS).is_file():
-        stored = {key: value for key, value in run.results.items() if key != "counts"}
-        if not agree(stored, summarize(run.rows)):
+        computed: Any = summarize(run.rows)
+        results: Any = run.record["results"]
+        results |= {key: computed[key] for key in _ADDED_ON_OPENING if key in computed and key not in results}
+        if not agree({key: value for key, value in results.items() if key != "counts"}, computed):
             return f"the results in {SUMMARY} are not those of {PREDICTIONS}"
     return None
 

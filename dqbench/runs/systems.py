@@ -33,6 +33,15 @@ class System:
     name: str
     runs: list[Run]
 
+    @property
+    def metrics(self) -> list[str]:
+        """Those that every seed has."""
+        return [metric for metric in self.runs[0].metrics if all(metric in run.metrics for run in self.runs)]
+
+    @property
+    def whole(self) -> bool:
+        return all(run.whole for run in self.runs)
+
     def scores(self, metric: str, ids: Sequence[str]) -> Floats:
         """[seeds, questions]."""
         by_id = [{row.id: row.scores[metric] for row in run.rows} for run in self.runs]

@@ -14,7 +14,7 @@ from dqbench.files import PathLike, claimed, digest, not_ours, refuse_inputs, sl
 from dqbench.runs.record import RunRecord, read_record
 from dqbench.runs.store import BEGINNINGS, DATA, PREDICTIONS, SUMMARY, Run, open_run
 from dqbench.scoring import Row, summarize
-from dqbench.scoring.rows import is_scored_right
+from dqbench.scoring.rows import is_scored_right, with_error_kind
 
 _PART = ".predictions-part-"
 
@@ -92,7 +92,7 @@ class RunWriter:
                 with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
                     row = Row.from_json(json.loads(line))
                     if is_scored_right(row, examples[row.id], self.record["protocol"]):
-                        rows[row.id] = row
+                        rows[row.id] = with_error_kind(row, examples[row.id], self.record["protocol"])
         return rows
 
     def add(self, rows: Sequence[Row]) -> None:

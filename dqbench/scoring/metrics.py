@@ -1,6 +1,7 @@
 """UM, SM, EM and F1 for one question, as percentages. `docs/metrics.md` defines them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from dqbench.dialogue import Answer, Prediction
 from dqbench.text import normalize
@@ -14,7 +15,13 @@ METRICS = ("um", "sm", "em", "f1")
 PROTOCOLS = ("squad", "emory")
 
 
-def usable(answers: Sequence[Answer]) -> list[Answer]:
+@lru_cache(maxsize=2**16)
+def words_of(text: str, protocol: str) -> tuple[str, ...]:
+    """The words that a protocol compares."""
+    return tuple(normalize(text.replace("_", " ") if protocol == "emory" else text).split())
+
+
+def usable(answers: Sequence[Answer], protocol: str = "squad") -> list[Answer]:
     """SQuAD drops the gold answers that normalise to nothing."""
     return [answer for answer in answers if normalize(answer.text)]
 
@@ -23,15 +30,11 @@ def score_answer(prediction: Prediction, answers: Sequence[Answer], protocol: st
     """Each metric's best over the gold answers. `prediction` must already be located."""
     if prediction.problem:
         return dict.fromkeys(METRICS, 0.0)
-    gold = usable(answers)
+    gold = usable(answers, protocol)
     emory = protocol == "emory"
     um = any(a.utterance == prediction.utterance for a in gold) if gold else not prediction.text.strip()
-
-    def words(text: str) -> list[str]:
-        return normalize(text.replace("_", " ") if emory else text).split()
-
-    predicted = words(prediction.text)
-    references = [words(answer.text) for answer in gold] or [[]]
+    predicted = words_of(prediction.text, protocol)
+    references = [words_of(answer.text, protocol) for answer in gold] or [()]
     em = float(predicted in references)
     f1 = max(_f1(predicted, reference) for reference in references)
     if emory:
@@ -43,7 +46,7 @@ def score_answer(prediction: Prediction, answers: Sequence[Answer], protocol: st
     return {"um": 100.0 * um, "sm": 100 * sm, "em": 100 * em, "f1": 100 * f1}
 
 
-def _f1(predicted: list[str], gold: list[str]) -> float:
+def _f1(predicted: Sequence[str], gold: Sequence[str]) -> float:
     if predicted == gold:
         return 1.0
     common = set(predicted).intersection(gold)

@@ -1,6 +1,6 @@
 """The records of a result and of a paired test, as JSON holds them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
@@ -38,8 +38,43 @@ class Consistency(TypedDict):
     one_exact: float
 
 
+class Loss(TypedDict):
+    """The answers of one error kind, and the points of the run's F1 that they cost."""
+
+    n: int
+    f1_lost: float
+
+
+class Bin(TypedDict):
+    """Answers of like confidence: its mean, and the share of them that is exact, both from 0 to 1."""
+
+    n: int
+    confidence: float
+    accuracy: float
+
+
+class Covered(TypedDict):
+    """F1 on the `coverage` percent of the answers that are most confident."""
+
+    coverage: int
+    n: int
+    f1: float
+
+
+class Calibration(TypedDict):
+    """`ece` and `auroc` are from 0 to 1, against EM. There is no `auroc` where all are right, or all wrong."""
+
+    ece: float
+    auroc: float | None
+    bins: list[Bin]
+    coverage: list[Covered]
+
+
 class Results(Uncertainty):
-    """The numbers of a run. `answers` counts abstentions and flags, and `counts` are the adapter's own."""
+    """The numbers of a run. `answers` counts abstentions and flags, and `counts` are the adapter's own.
+
+    `no_calibration` says why there is none. A summary of format 1 that was kept without its answers has no `errors`.
+    """
 
     n: int
     metrics: Scores
@@ -47,6 +82,9 @@ class Results(Uncertainty):
     consistency: Consistency | None
     answers: dict[str, int]
     problems: dict[str, int]
+    errors: NotRequired[dict[str, Loss]]
+    calibration: NotRequired[Calibration]
+    no_calibration: NotRequired[str]
     tokens: NotRequired[dict[str, int]]
     counts: NotRequired[dict[str, int]]
 
@@ -70,6 +108,6 @@ class PairedTest(TypedDict):
     reason: NotRequired[str]
 
 
-def scores_of(record: Mapping[str, Any]) -> Scores:
+def scores_of(record: Mapping[str, Any], metrics: Iterable[str] = METRICS) -> Scores:
     """The scores of a record that has a field for each metric."""
-    return {metric: record[metric] for metric in METRICS}
+    return {metric: record[metric] for metric in metrics}

@@ -1,10 +1,11 @@
 """A scored question: the line of `predictions.jsonl` that every table and test is computed from."""
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from dqbench.dialogue import Example, Prediction
+from dqbench.dialogue import Alternative, Example, Prediction
 from dqbench.errors import UserError
+from dqbench.scoring.error_kinds import error_kind
 from dqbench.scoring.locate import locate
 from dqbench.scoring.metrics import METRICS, score_answer
 from dqbench.scoring.slices import groups_of
@@ -14,7 +15,7 @@ _PREDICTION_KEYS = tuple(field.name for field in fields(Prediction))
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """`dialogue` is the original dialogue's id, by which statistics cluster."""
+    """`dialogue` is the original dialogue's id, by which statistics cluster. `error` is the answer's error kind."""
 
     id: str
     prediction: Prediction
@@ -23,21 +24,26 @@ class Row:
     slices: dict[str, str]
     flags: list[str]
     paraphrase_of: str | None = None
+    error: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         line: dict[str, Any] = {"id": self.id}
         for key in _PREDICTION_KEYS:
             if (value := getattr(self.prediction, key)) is not None:
                 line[key] = value
-        line.update(self.scores, dialogue=self.dialogue, slices=self.slices, flags=self.flags)
+        if self.prediction.alternatives:
+            line["alternatives"] = list(map(asdict, self.prediction.alternatives))
+        line.update(self.scores, error=self.error, dialogue=self.dialogue, slices=self.slices, flags=self.flags)
         return line if self.paraphrase_of is None else line | {"paraphrase_of": self.paraphrase_of}
 
     @staticmethod
     def from_json(line: dict[str, Any]) -> "Row":
-        prediction = Prediction(**{key: line[key] for key in _PREDICTION_KEYS if key in line})
+        given = {key: line[key] for key in _PREDICTION_KEYS if key in line}
+        if "alternatives" in given:
+            given["alternatives"] = tuple(Alternative(**other) for other in given["alternatives"])
         scores = {metric: float(line[metric]) for metric in METRICS}
-        groups, flags = line["slices"], line["flags"]
-        return Row(line["id"], prediction, scores, line["dialogue"], groups, flags, line.get("paraphrase_of"))
+        about = line["dialogue"], line["slices"], line["flags"], line.get("paraphrase_of"), line.get("error")
+        return Row(line["id"], Prediction(**given), scores, *about)
 
 
 def score_row(example: Example, prediction: Prediction, protocol: str = "squad") -> Row:
@@ -50,7 +56,15 @@ def score_row(example: Example, prediction: Prediction, protocol: str = "squad")
         )
     located, flags = locate(prediction, example.dialogue)
     scores = score_answer(located, example.answers, protocol)
-    return Row(example.id, located, scores, example.cluster, groups_of(example), flags, example.paraphrase_of)
+    kind = error_kind(example, located, scores["em"] > 0, "not_span" not in flags, protocol)
+    return Row(example.id, located, scores, example.cluster, groups_of(example), flags, example.paraphrase_of, kind)
+
+
+def with_error_kind(row: Row, example: Example, protocol: str) -> Row:
+    """A stored row with the kind of its own prediction. Those of format 1 have none."""
+    return replace(
+        row, error=error_kind(example, row.prediction, row.scores["em"] > 0, "not_span" not in row.flags, protocol)
+    )
 
 
 def is_scored_right(row: Row, example: Example, protocol: str) -> bool:

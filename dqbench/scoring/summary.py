@@ -1,5 +1,6 @@
 """From scored questions to the numbers of a result."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
@@ -8,15 +9,16 @@ from typing import cast
 import numpy as np
 
 from dqbench.scoring import slices
-from dqbench.scoring.metrics import METRICS
-from dqbench.scoring.results import Consistency, Group, Results, Uncertainty
+from dqbench.scoring.calibration import calibration, why_uncalibrated
+from dqbench.scoring.error_kinds import KINDS
+from dqbench.scoring.results import Consistency, Group, Loss, Results, Uncertainty
 from dqbench.scoring.rows import Row
 from dqbench.scoring.statistics import TOO_FEW, Clusters, Floats, cluster_indexes, clustered
 from dqbench.text import normalize
 
 
 def means(rows: Sequence[Row]) -> dict[str, float]:
-    return {metric: fmean([row.scores[metric] for row in rows]) for metric in METRICS}
+    return {metric: fmean([row.scores[metric] for row in rows]) for metric in rows[0].scores}
 
 
 def grouped(rows: Sequence[Row]) -> dict[str, dict[str, list[Row]]]:
@@ -34,7 +36,7 @@ def _positions(rows: Sequence[Row]) -> dict[str, dict[str, list[int]]]:
 
 def summarize(rows: Sequence[Row]) -> Results:
     abstained = sum(not row.prediction.text.strip() and not row.prediction.problem for row in rows)
-    scores = {metric: np.array([row.scores[metric] for row in rows]) for metric in METRICS}
+    scores = {metric: np.array([row.scores[metric] for row in rows]) for metric in rows[0].scores}
     clusters = cluster_indexes([row.dialogue for row in rows])
 
     def of_group(positions: list[int]) -> Group:
@@ -53,6 +55,12 @@ def summarize(rows: Sequence[Row]) -> Results:
         "answers": {"abstained": abstained, **Counter(flag for row in rows for flag in row.flags)},
         "problems": dict(Counter(row.prediction.problem for row in rows if row.prediction.problem)),
     }
+    if all(row.error for row in rows):
+        results["errors"] = losses(rows)
+    if calibrated := calibration(rows):
+        results["calibration"] = calibrated
+    else:
+        results["no_calibration"] = why_uncalibrated(rows)
     prompt = sum(row.prediction.prompt_tokens or 0 for row in rows)
     reply = sum(row.prediction.reply_tokens or 0 for row in rows)
     if prompt or reply:
@@ -60,9 +68,16 @@ def summarize(rows: Sequence[Row]) -> Results:
     return results
 
 
+def losses(rows: Sequence[Row]) -> dict[str, Loss]:
+    lost: dict[str | None, list[float]] = {kind: [] for kind in KINDS}
+    for row in rows:
+        lost[row.error].append(100 - row.scores["f1"])
+    return {kind: Loss(n=len(lost[kind]), f1_lost=math.fsum(lost[kind]) / len(rows)) for kind in KINDS}
+
+
 def _uncertainty(scores: dict[str, Floats], clusters: Clusters) -> Uncertainty:
-    intervals: dict[str, list[float] | None] = dict.fromkeys(METRICS)
-    for metric in METRICS:
+    intervals: dict[str, list[float] | None] = dict.fromkeys(scores)
+    for metric in scores:
         if estimate := clustered(scores[metric], clusters):
             intervals[metric] = [min(100.0, max(0.0, bound)) for bound in estimate.interval]
     uncertainty = Uncertainty(dialogues=int(clusters.max()) + 1, intervals=intervals)

@@ -27,7 +27,7 @@ class SpanScores:
 
 
 class BestSpans(NamedTuple):
-    """Each is [B]. `mass` is the log of the summed exponentials of all the window's span scores."""
+    """Each is [B, count], the best first. `mass` is [B]: the logsumexp of all the window's span scores."""
 
     score: Tensor
     first_token: Tensor
@@ -35,8 +35,8 @@ class BestSpans(NamedTuple):
     mass: Tensor
 
 
-def best_spans(scores: SpanScores, batch: Batch, max_tokens: int) -> BestSpans:
-    """The best span of each window, within one name or one utterance's words."""
+def best_spans(scores: SpanScores, batch: Batch, max_tokens: int, count: int = 1) -> BestSpans:
+    """The `count` best spans of each window, within one name or one utterance's words."""
     size, length = batch.segment.shape
     device = batch.segment.device
     first = scores.candidates
@@ -54,11 +54,14 @@ def best_spans(scores: SpanScores, batch: Batch, max_tokens: int) -> BestSpans:
     whole = batch.starts_word.gather(1, first)[..., None] & at_last(batch.ends_word[:, None])
     total = scores.start.float()[..., None] + at_last(scores.end.float()) - _SPLIT_WORD_PENALTY * ~whole
     total = total.masked_fill(~legal, -torch.inf).flatten(1)
-    score, best = total.max(1)
-    best = best[:, None]
+    mass, found = total.logsumexp(1), []
+    for _ in range(count):  # Unlike topk, this breaks ties in one way on every device.
+        found.append(total.max(1, keepdim=True))
+        total = total.scatter(1, found[-1].indices, -torch.inf)
+    score, best = (torch.cat(parts, 1) for parts in zip(*found, strict=True))
     return BestSpans(
         score=score,
-        first_token=first.gather(1, best // last.shape[2])[:, 0],
-        last_token=last.flatten(1).gather(1, best)[:, 0],
-        mass=total.logsumexp(1),
+        first_token=first.gather(1, best // last.shape[2]),
+        last_token=last.flatten(1).gather(1, best),
+        mass=mass,
     )

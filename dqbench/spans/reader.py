@@ -8,22 +8,35 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dqbench.dialogue import Prediction, Query
+from dqbench.dialogue import Alternative, Prediction, Query
 from dqbench.errors import UserError
 from dqbench.spans.batches import Batch, by_token_budget, collate
 from dqbench.spans.decode import MAX_ANSWER_TOKENS, SpanScores, best_spans
 from dqbench.spans.runtime import Runtime, memory_advice
 from dqbench.spans.windows import Featuriser, Window
 
+_ALTERNATIVES = 3
+
+
+class _Span(NamedTuple):
+    score: float
+    first_token: int
+    last_token: int
+
 
 class _Reading(NamedTuple):
     """One window's `BestSpans`, and its logit of "no answer"."""
 
-    score: float
-    first_token: float
-    last_token: float
+    spans: list[_Span]
     mass: float
     no_answer: float
+
+    @staticmethod
+    def of(row: list[float]) -> "_Reading":
+        mass, no_answer, *rest = row
+        return _Reading(
+            [_Span(rest[k], int(rest[k + 1]), int(rest[k + 2])) for k in range(0, len(rest), 3)], mass, no_answer
+        )
 
 
 class SpanReader:
@@ -73,24 +86,34 @@ class SpanReader:
             for indexes in by_token_budget(windows, self.batch_tokens):
                 batch = self.collate([windows[index] for index in indexes]).to(self.runtime.device)
                 scores, evidence = self.score(batch)
-                best = best_spans(scores, batch, self.max_answer_tokens)
-                outputs.append(torch.stack([*best, self.no_answer_logit(evidence.float(), best.score)], 1))
+                best = best_spans(scores, batch, self.max_answer_tokens, 1 + _ALTERNATIVES)
+                no_answer = self.no_answer_logit(evidence.float(), best.score[:, 0])
+                spans = torch.stack([best.score, best.first_token, best.last_token], 2).flatten(1)
+                outputs.append(torch.cat([best.mass[:, None], no_answer[:, None], spans], 1))
                 order += indexes
         # The one copy to the host, so that a GPU works on while the next batch is built.
         rows = dict(zip(order, torch.cat(outputs).tolist() if outputs else [], strict=True))
-        return [_Reading(*rows[index]) for index in range(len(windows))]
+        return [_Reading.of(rows[index]) for index in range(len(windows))]
 
     def _merge(self, query: Query, windows: list[Window], readings: list[_Reading]) -> Prediction:
-        if any(math.isnan(value) for reading in readings for value in reading):
+        if any(math.isnan(reading.mass) or math.isnan(reading.no_answer) for reading in readings):
             raise UserError(f"The model's scores for {query.id!r} are not numbers. Try --precision fp32.")
-        if all(reading.score == -math.inf for reading in readings):
+        found = [
+            (w, span) for w, r in zip(windows, readings, strict=True) for span in r.spans if span.score > -math.inf
+        ]
+        if not found:
             return Prediction("", problem="no readable text")
-        window, best = max(zip(windows, readings, strict=True), key=lambda pair: pair[1].score)
-        logit = min(reading.no_answer for reading in readings)
-        no_answer = 1 / (1 + math.exp(min(-logit, 700)))
+        found = sorted(found, key=lambda pair: -pair[1].score)[: 2 * (1 + _ALTERNATIVES)]
+        no_answer = 1 / (1 + math.exp(min(-min(reading.no_answer for reading in readings), 700)))
+        top = found[0][1].score
+        scale = (1 - no_answer if query.may_abstain else 1) / sum(math.exp(r.mass - top) for r in readings)
+        ranked: dict[tuple[str, int | None], Prediction] = {}
+        for window, span in found:
+            answer = window.tokens.prediction(span.first_token - window.shift, span.last_token - window.shift)
+            confidence = min(scale * math.exp(span.score - top), 1.0)
+            ranked.setdefault((answer.text, answer.utterance), replace(answer, confidence=confidence))
+        answers = list(ranked.values())
         if query.may_abstain and no_answer > self.threshold:
-            return Prediction("", no_answer_probability=no_answer, confidence=no_answer)
-        span = window.tokens.prediction(int(best.first_token) - window.shift, int(best.last_token) - window.shift)
-        among_spans = 1 / sum(math.exp(reading.mass - best.score) for reading in readings)
-        confidence = among_spans * (1 - no_answer) if query.may_abstain else among_spans
-        return replace(span, no_answer_probability=no_answer, confidence=min(confidence, 1.0))
+            answers.insert(0, Prediction("", confidence=no_answer))
+        others = tuple(Alternative(a.text, a.confidence, a.utterance) for a in answers[1 : 1 + _ALTERNATIVES])
+        return replace(answers[0], no_answer_probability=no_answer, alternatives=others)

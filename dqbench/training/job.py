@@ -36,7 +36,7 @@ from dqbench.training.reader import TrainedReader, snapshot
 from dqbench.training.recipe import Recipe, make_recipe
 from dqbench.training.stages import Pretraining
 from dqbench.training.validation import dev_sample, validate
-from dqbench.training.watch import Watch
+from dqbench.training.watch import Watch, read_curve
 
 _HELD_OUT = 0.1
 _SQUAD_TOKENS = 130_319 * 180
@@ -176,6 +176,7 @@ class Job:
             "counts": processes.totals(model.counts),
             "last_losses": effort.losses,
             "seconds_per_step": effort.seconds_per_step,
+            "curve": processes.on_first(partial(read_curve, path)),
         }
         return self._on_first(partial(self._end, outcome))
 

@@ -56,6 +56,7 @@ class Manifest(TypedDict):
     counts: NotRequired[dict[str, int]]
     last_losses: NotRequired[dict[str, float]]
     seconds_per_step: NotRequired[float]
+    curve: NotRequired[dict[str, list[tuple[int, float]]]]  # each loss term and dev score, by step
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -1,9 +1,11 @@
 """Watch a training: `log.jsonl` in the checkpoint's folder, and an experiment tracker through the Trainer."""
 
 import json
+import math
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from transformers import TrainerCallback
@@ -14,6 +16,7 @@ from dqbench.files import write_json_lines
 from dqbench.training.recipe import Tracker
 
 LOG = "log.jsonl"
+_MOST_POINTS = 24
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,21 @@ class Watch:
         if self.tracker == "tensorboard":  # Its default lies in the training state, which is deleted at the end.
             tracker.logging_dir = tracker.logging_dir or str(self.folder / "tensorboard")
         return [_LogFile(self.folder / LOG), tracker]
+
+
+def read_curve(folder: Path) -> dict[str, list[tuple[int, float]]]:
+    """The log in brief, for a run's record: each point is the mean of the lines up to its step."""
+    series: dict[str, list[tuple[int, float]]] = {}
+    for line in map(json.loads, (folder / LOG).read_bytes().splitlines()):
+        step = line.pop("step")
+        for name, value in line.items():
+            series.setdefault(name, []).append((step, value))
+    curve = {}
+    for name, points in series.items():
+        size = math.ceil(len(points) / _MOST_POINTS)
+        parts = [points[start : start + size] for start in range(0, len(points), size)]
+        curve[name] = [(part[-1][0], round(fmean(value for _, value in part), 3)) for part in parts]
+    return curve
 
 
 class _LogFile(TrainerCallback):  # type: ignore[misc]

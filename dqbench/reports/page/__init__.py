@@ -10,9 +10,14 @@ from markupsafe import Markup
 from dqbench.reports import widgets
 from dqbench.reports.lines import Line
 from dqbench.reports.page.explorer import explorer_data
+from dqbench.reports.pairs import against_each
 from dqbench.reports.study import Benchmark
-from dqbench.reports.tables import grouped
-from dqbench.scoring import METRICS
+from dqbench.reports.tables import grouped, metrics_of
+from dqbench.scoring.error_kinds import KINDS
+from dqbench.scoring.statistics import ALPHA
+
+# A shape tells systems apart without colour, and cannot be taken for a rank.
+_SHAPES = "●■▲◆▼★✚✖◀▶"
 
 
 def html(benchmarks: Sequence[Benchmark], lines: Sequence[Line]) -> str:
@@ -23,7 +28,8 @@ def html(benchmarks: Sequence[Benchmark], lines: Sequence[Line]) -> str:
     environment.filters |= {
         "figure": widgets.figure,
         "interval": widgets.interval,
-        "p_value": widgets.p_value,
+        "header": widgets.header,
+        "verdict": _verdict,
         # Unlike Jinja's groupby, this keeps the order.
         "by": lambda own, name: grouped(own, attrgetter(name)).items(),
     }
@@ -32,11 +38,30 @@ def html(benchmarks: Sequence[Benchmark], lines: Sequence[Line]) -> str:
         benchmarks=benchmarks,
         lines=lines,
         models=models,
-        metrics=METRICS,
-        explorer=explorer_data(benchmarks, models),
+        metrics=metrics_of(lines),
+        kinds=KINDS,
+        shapes=_SHAPES,
+        explorer=explorer_data(benchmarks, models) | {"shapes": _SHAPES, "tests": list(map(_tests, benchmarks))},
         style=Markup(_asset("style.css")),
-        script=Markup(_asset("explorer.js")),
+        script=Markup("\n".join(map(_asset, ["dialogue.js", "explorer.js", "leaderboard.js"]))),
     )
+
+
+def _tests(benchmark: Benchmark) -> list[dict[str, dict[int, list[str]]]]:
+    """By baseline, metric and system: the difference, and what its test says."""
+    return [
+        {
+            metric: {index: [widgets.figure(difference, "+"), _verdict(p)] for index, (difference, p) in tests.items()}
+            for metric, tests in against_each(benchmark.systems, baseline).items()
+        }
+        for baseline in range(len(benchmark.systems))
+    ]
+
+
+def _verdict(p: float | None) -> str:
+    if p is None:
+        return "not tested"
+    return f"p {widgets.p_value(p)}, {'significant' if p < ALPHA else 'not significant'}"
 
 
 def _asset(name: str) -> str:

@@ -1,157 +1,144 @@
-// Users' text enters the page only as text nodes, never as markup.
-"use strict";
+// The explorer's filters. They live in the address, by name, so that they survive a reload and a change of view.
 const PAGE_SIZE = 20;
-const $ = (id) => document.getElementById(id);
-const data = JSON.parse($("data").textContent);
+const FILTERS = ["view", "slice", "outcome", "kind", "model", "other", "search", "disagree"];
+let state = new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
 let matches = [];
 let first = 0;
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children);
-  return node;
+const chosen = (name) => state.get(name) ?? "";
+const view = () => data.views.find(({ title }) => title === chosen("view")) ?? data.views[0];
+const groupName = (group) => data.groups[group].join(": ");
+
+function remember(name, value) {
+  if (value) state.set(name, value);
+  else state.delete(name);
+  history.replaceState(null, "", `#${state}`);
 }
 
-const view = () => data.views[$("view").value];
-const badge = (model) => element("span", `badge m${model % 8}`, model + 1);
-const span = ([text, utterance, start, inName, exact, f1, problem, raw]) =>
-  ({ text, utterance, start, inName, exact, f1, problem, raw });
-
-// Without spaces, "don't" finds the data's "do n't".
-const searchable = (text) => text.toLowerCase().replace(/\s+/g, "").replaceAll("’", "'");
-const dialogueTexts = [];
-function dialogueText(index) {
-  return (dialogueTexts[index] ??= searchable(data.dialogues[index].map((turn) => data.turns[turn].join(":")).join("|")));
+// A hit begins a word. The data may have a space before "n't" or a mark of punctuation, where the search has none.
+function searchPattern() {
+  const pieces = chosen("search").trim().replaceAll("’", "'").match(/n't|\s+|./gisu);
+  if (!pieces) return null;
+  const spaced = /[\p{Script=Latin}\p{Script=Cyrillic}\p{Script=Greek}\d]/u;
+  const source = pieces.map((piece) => {
+    if (/\s/.test(piece)) return "\\s+";
+    const literal = piece.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&").replace("'", "['’]");
+    return /^[\p{L}\p{N}]$/u.test(piece) ? literal : ` ?${literal}`;
+  });
+  return new RegExp((spaced.test(pieces[0]) ? "(?<![\\p{L}\\p{N}])" : "") + source.join("").replace(/^ \?/, ""), "iu");
 }
 
-function chooseView() {
-  const used = [...new Set(view().questions.flatMap((question) => question.groups))];
-  const label = (group) => data.groups[group].join(": ");
-  used.sort((a, b) => label(a).localeCompare(label(b), "en", { numeric: true }));
-  $("slice").replaceChildren(new Option("All", ""), ...used.map((group) => new Option(label(group), group)));
-  const models = view().models.map((model, position) => new Option(data.models[model], position));
-  $("model").replaceChildren(new Option("Any model", "any"), new Option("Every model", "every"), ...models);
+// A choice that this view lacks stays on offer, so that it is neither lost nor hidden.
+function offer(name, options) {
+  const lacking = chosen(name) && !options.some(([value]) => value === chosen(name));
+  const all = lacking ? [...options, [chosen(name), `${chosen(name)} (not in these questions)`]] : options;
+  $(name).replaceChildren(...all.map(([value, label]) => new Option(label ?? value, value)));
+  $(name).value = chosen(name) || options[0][0];
+}
+
+function showFilters() {
+  const groups = [...new Set(view().questions.flatMap((question) => question.groups))].map(groupName);
+  const models = view().models.map((model) => [data.models[model]]);
+  offer("view", data.views.map(({ title }) => [title]));
+  offer("slice", [["", "All"], ...groups.sort((a, b) => a.localeCompare(b, "en", { numeric: true })).map((name) => [name])]);
+  offer("kind", [["", "Any"], ...data.kinds.map((kind) => [kind, kind.replace("_", " ")])]);
+  offer("model", [["", "Any model"], ["*", "Every model"], ...models]);
+  offer("other", [["", "–"], ...models]);
+  $("outcome").value = chosen("outcome");
+  $("search").value = chosen("search");
+  $("disagree").checked = Boolean(chosen("disagree"));
+}
+
+function answerTest() {
+  const [kind, model, other] = ["kind", "model", "other"].map(chosen);
+  const outcome = chosen("outcome") || (other && !kind ? "right" : "");
+  const position = (name) => view().models.findIndex((index) => data.models[index] === name);
+  const [own, theirs] = [position(model), position(other)];
+  const fits = (answer) =>
+    Boolean(answer) && (!kind || data.kinds[answer[2]] === kind) && (!outcome || (answer[2] === 0) === (outcome === "right"));
+  const judged = (answers) => {
+    const rest = answers.filter((_, index) => index !== theirs);
+    return model === "*" ? rest.every(fits) : model ? fits(answers[own]) : rest.some(fits);
+  };
+  return (answers) => judged(answers) && (!other || (theirs >= 0 && !fits(answers[theirs])));
+}
+
+function searchTest(pattern) {
+  const turns = [];
+  const inTurn = (turn) => (turns[turn] ??= data.turns[turn].flat().some((text) => pattern.test(text)));
+  return (question) =>
+    [question.id, question.text, ...question.answers.map(([text]) => text)].some((text) => pattern.test(text)) ||
+    data.dialogues[question.dialogue].some(inTurn);
 }
 
 function filter() {
-  const [group, outcome, who] = [$("slice").value, $("outcome").value, $("model").value];
-  const words = searchable($("search").value);
-  const fits = (answer) => Boolean(span(answer).exact) === (outcome === "right");
-  const judged = (answers) => (who === "any" ? answers.some(fits) : who === "every" ? answers.every(fits) : fits(answers[who]));
-  const mentions = (question) =>
-    searchable([question.id, question.text, ...question.answers.map(([text]) => text)].join("|")).includes(words) ||
-    dialogueText(question.dialogue).includes(words);
+  const pattern = searchPattern();
+  const [answered, found] = [answerTest(), pattern ? searchTest(pattern) : () => true];
+  const group = data.groups.findIndex((_, index) => groupName(index) === chosen("slice"));
+  const [sliced, disputed] = [chosen("slice"), chosen("disagree")];
   matches = view().questions.filter(
     (question) =>
-      (!group || question.groups.includes(Number(group))) &&
-      (!outcome || judged(question.answers)) &&
-      (!$("disagree").checked || question.split) &&
-      (!words || mentions(question)),
+      (!sliced || question.groups.includes(group)) && (!disputed || question.split) && answered(question.answers) && found(question),
   );
-  show(0);
+  const open = Math.max(matches.findIndex(({ id }) => id === chosen("question")), 0);
+  show(open - (open % PAGE_SIZE), open);
 }
 
-function show(start) {
+function show(start, open) {
   first = start;
   const page = matches.slice(first, first + PAGE_SIZE);
   const [found, total] = [matches.length, view().questions.length].map((n) => n.toLocaleString("en"));
   const range = matches.length > PAGE_SIZE ? `, showing ${first + 1} to ${first + page.length}` : "";
-  $("count").textContent = `${found} of ${total} questions${range}`;
+  const active = ["slice", "outcome", "kind", "model", "other"].filter(chosen).map((name) => {
+    const label = $(name).selectedOptions[0]?.text ?? chosen(name);
+    return `${{ model: "by ", other: "but not by " }[name] ?? ""}${label}`;
+  });
+  $("count").textContent = [`${found} of ${total} questions${range}`, view().title, ...active].join(" · ");
   $("previous").disabled = first === 0;
   $("next").disabled = first + PAGE_SIZE >= matches.length;
-  $("questions").replaceChildren(...page.map(entry));
-  if (page.length) $("questions").firstChild.open = true;
+  const pattern = searchPattern();
+  $("questions").replaceChildren(...page.map((question) => entry(question, view().models, pattern)));
+  if (page.length) $("questions").children[open - first].open = true;
 }
 
-function verdict(answer) {
-  const node = element("span", answer.exact ? "right" : "wrong", answer.exact ? "✓" : "✗");
-  node.role = "img";
-  node.ariaLabel = answer.exact ? "right" : "wrong";
-  return node;
+function turnPage(start) {
+  remember("question", matches[start].id);
+  show(start, start);
 }
 
-function entry(question) {
-  const answers = question.answers.map((answer, position) => ({ ...span(answer), model: view().models[position] }));
-  const verdicts = answers.map((answer) => element("span", "", badge(answer.model), verdict(answer)));
-  const details = element("details", "", element("summary", "", element("span", "verdicts", ...verdicts), question.text));
-  const fill = () => {
-    const gold = question.gold.map(span);
-    const turns = conversation(question, [...gold, ...answers]);
-    details.append(element("div", "case", answerList(question, gold, answers), turns));
-    const marked = turns.querySelector("mark, .added");
-    if (marked) turns.scrollTop = marked.closest("li").offsetTop - 60;
-  };
-  details.addEventListener("toggle", fill, { once: true });
-  return details;
+function restoreExplorer() {
+  if (!data.views.length) return;
+  showFilters();
+  filter();
+  const target = chosen("question") ? $("questions").querySelector("details[open]") : FILTERS.some(chosen) && $("explorer");
+  if (target) setTimeout(() => target.scrollIntoView());
 }
 
-function answerList(question, gold, answers) {
-  const list = element("dl", "", element("dt", "", "Gold"));
-  for (const { text } of gold) list.append(element("dd", "", element("mark", "gold", text)));
-  if (!gold.length) list.append(element("dd", "", element("i", "", "no answer")));
-  for (const answer of answers) {
-    const said = answer.text || element("i", "", answer.problem ?? "no answer");
-    const place = answer.start !== null ? `, utterance ${answer.utterance}` : answer.text ? ", not marked in the dialogue" : "";
-    const about = `F1 ${answer.f1}${place}${answer.raw ? `\nReply: ${answer.raw}` : ""}`;
-    list.append(element("dt", "", badge(answer.model), data.models[answer.model]));
-    list.append(element("dd", "", verdict(answer), " ", said, element("small", "", about)));
-  }
-  const groups = question.groups.map((group) => data.groups[group].join(": "));
-  list.append(element("dt", "", question.id), element("dd", "", element("small", "", groups.join(" · "))));
-  return list;
-}
-
-function conversation(question, spans) {
-  const items = data.dialogues[question.dialogue].map((turn, index) => {
-    const [speakers, text] = data.turns[turn];
-    const here = spans.filter((s) => s.utterance === index && s.start !== null);
-    const holds = (name, s) => [...name].slice(s.start).join("").toLowerCase().startsWith(s.text.toLowerCase());
-    const names = speakers.flatMap((name, k) => [k ? ", " : "", ...marked(name, here.filter((s) => s.inName && holds(name, s)))]);
-    const added = question.added.includes(index);
-    const direction = speakers[0] === "#NOTE#" && !here.some((s) => s.inName);
-    const label = direction ? "" : element("b", "", ...names, added ? element("span", "wrong", " · distractor") : "");
-    const kind = `bubble${added ? " added" : ""}${direction ? " direction" : ""}`;
-    return element("li", "", element("small", "", index), element("div", kind, label, ...marked(text, here.filter((s) => !s.inName))));
-  });
-  const list = element("ol", "conversation", ...items);
-  list.tabIndex = 0;
-  list.ariaLabel = "Dialogue";
-  return list;
-}
-
-// Spans may overlap, so the text is cut at every edge. Offsets count code points, as Python's do.
-function marked(text, spans) {
-  const characters = [...text];
-  const end = (s) => s.start + [...s.text].length;
-  const edges = [...new Set([0, characters.length, ...spans.flatMap((s) => [s.start, end(s)])])].sort((a, b) => a - b);
-  return edges.slice(1).flatMap((stop, k) => {
-    const piece = characters.slice(edges[k], stop).join("");
-    const over = spans.filter((s) => s.start < stop && stop <= end(s));
-    const predicted = over.filter((s) => "model" in s);
-    const classes = [over.length > predicted.length ? "gold" : "", predicted.length ? `predicted m${predicted[0].model % 8}` : ""];
-    const ending = predicted.filter((s) => end(s) === stop).map((s) => badge(s.model));
-    return [over.length ? element("mark", classes.join(" ").trim(), piece) : piece, ...ending];
-  });
-}
-
-$("metric").onchange = (event) => (document.documentElement.dataset.metric = event.target.value);
-$("theme").onchange = (event) => (document.documentElement.style.colorScheme = event.target.value);
 if (data.views.length) {
-  $("view").append(...data.views.map(({ title }, index) => new Option(title, index)));
-  $("filters").oninput = (event) => {
-    if (event.target === $("view")) chooseView();
+  $("filters").oninput = ({ target }) => {
+    remember(target.id, target.type === "checkbox" ? (target.checked ? "1" : "") : target.value);
+    if (target.id === "view") showFilters();
+    else remember("question", "");
     filter();
   };
+  $("clear").onclick = () => {
+    for (const name of [...FILTERS.slice(1), "question"]) remember(name, "");
+    showFilters();
+    filter();
+  };
+  $("questions").onclick = ({ target }) => {
+    const details = target.closest("summary")?.parentElement;
+    if (!details) return;
+    remember("question", details.open ? "" : details.dataset.id);
+    if (!details.open) setTimeout(() => details.scrollIntoView({ block: "nearest" }), 50);
+  };
   $("filters").onsubmit = (event) => event.preventDefault();
-  $("previous").onclick = () => show(first - PAGE_SIZE);
-  $("next").onclick = () => show(first + PAGE_SIZE);
+  $("previous").onclick = () => turnPage(first - PAGE_SIZE);
+  $("next").onclick = () => turnPage(first + PAGE_SIZE);
   document.onkeydown = (event) => {
     if (event.key === "/" && event.target !== $("search")) {
       event.preventDefault();
       $("search").focus();
     }
   };
-  chooseView();
-  filter();
 }

@@ -1,13 +1,19 @@
 """The explorer's data. An utterance is stored once, however many attacked copies of its dialogue there are."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from dqbench.dialogue import Answer, Example, Prediction
+from dqbench.dialogue import Example
+from dqbench.reports.page.marks import marks_of
 from dqbench.reports.study import Benchmark
+from dqbench.runs.attack_summary import changed_examples
 from dqbench.runs.store import Run
 from dqbench.scoring import Row
+from dqbench.scoring.error_kinds import KINDS
 from dqbench.text import normalize
+
+_LONGEST_REPLY = 400
 
 
 class _Pool(dict[Hashable, int]):
@@ -17,54 +23,80 @@ class _Pool(dict[Hashable, int]):
         return self.setdefault(key, len(self))
 
 
+@dataclass
+class _View:
+    """Some questions, and each model's run on them. Under an attack, `before` has its clean run."""
+
+    title: str
+    examples: Sequence[Example]
+    runs: dict[str, Run] = field(default_factory=dict)
+    before: dict[str, Run] = field(default_factory=dict)
+
+
 def explorer_data(benchmarks: Sequence[Benchmark], models: list[str]) -> dict[str, Any]:
     turns, dialogues, groups = _Pool(), _Pool(), _Pool()
 
-    def question(example: Example, rows: list[Row]) -> dict[str, Any]:
+    def question(example: Example, rows: list[Row], earlier: list[Row]) -> dict[str, Any]:
         replies = {normalize(row.prediction.text) if not row.prediction.problem else None for row in rows}
-        return {
+        entry = {
             "id": example.id,
             "text": example.question,
             "dialogue": dialogues[tuple(turns[u.speakers, u.text] for u in example.dialogue.utterances)],
             "added": example.inserted,
             "groups": [groups[pair] for pair in rows[0].slices.items()],
-            "gold": [_span(answer) for answer in example.answers],
-            "answers": [_answer(row) for row in rows],
+            "gold": [[answer.text, marks_of(answer, example.dialogue)] for answer in example.answers],
+            "answers": [_answer(row, example) for row in rows],
             "split": int(len(replies) > 1),
         }
+        return entry | (
+            {"before": [[row.prediction.text, round(row.scores["f1"])] for row in earlier]} if earlier else {}
+        )
 
     views = []
-    for title, runs in (view for benchmark in benchmarks for view in _views(benchmark)):
-        rows = [{row.id: row for row in run.rows} for run in runs.values()]
-        examples = next(iter(runs.values())).dataset.examples
-        # Where an attack added utterances, the questions that it left alone are those of the clean view.
-        shown = [example for example in examples if example.inserted] or examples
-        questions = [question(example, [by_id[example.id] for by_id in rows]) for example in shown]
-        views.append({"title": title, "models": [models.index(name) for name in runs], "questions": questions})
-    return {"models": models, "views": views, "turns": [*turns], "dialogues": [*dialogues], "groups": [*groups]}
+    for view in (view for benchmark in benchmarks for view in _views(benchmark)):
+        now, before = (
+            [{row.id: row for row in run.rows} for run in runs.values()] for runs in (view.runs, view.before)
+        )
+        questions = [question(e, [rows[e.id] for rows in now], [rows[e.id] for rows in before]) for e in view.examples]
+        views.append(
+            {"title": view.title, "models": [models.index(name) for name in view.runs], "questions": questions}
+        )
+    pools = {"turns": [*turns], "dialogues": [*dialogues], "groups": [*groups]}
+    return {"models": models, "kinds": [*KINDS], "views": views, **pools}
 
 
-def _views(benchmark: Benchmark) -> Iterator[tuple[str, dict[str, Run]]]:
-    """The clean questions, then each attacked set. A system is shown by its first seed."""
+def _views(benchmark: Benchmark) -> Iterator[_View]:
+    """The clean questions, then those that each attack changed. A system is shown by its first seed."""
     if clean := {system.name: system.runs[0] for system in benchmark.systems if system.runs[0].whole}:
-        yield benchmark.title, clean
-    views: dict[tuple[str, str | None], dict[str, Run]] = {}
+        yield _View(benchmark.title, next(iter(clean.values())).dataset.examples, clean)
+    views: dict[Hashable, _View] = {}
     for model, by_name in benchmark.attacks.items():
-        for attack, *_ in by_name.values():
+        for name, (attack, *_) in by_name.items():
             if attack.clean.whole and (run := attack.runs.get("attack")) and run.whole:
-                whose = f", for {model}" if attack.info["worst_of"] > 1 else ""  # Each gets its own distractors.
-                views.setdefault((f"{attack.results['name']}{whose}", attack.info["content"]), {})[model] = run
-    yield from ((f"{benchmark.title} under {name}", runs) for (name, _), runs in views.items())
+                title = f"{benchmark.title} under {name}"
+                title += f", seed {attack.info['seed']}" if attack.info["seed"] else ""
+                title += f", for {model}" if attack.info["worst_of"] > 1 else ""  # Each gets its own distractors.
+                if (key := (title, attack.info["content"])) not in views:
+                    views[key] = _View(title, changed_examples(attack.runs))
+                views[key].runs[model], views[key].before[model] = run, attack.clean
+    yield from views.values()
 
 
-def _span(span: Answer | Prediction) -> list[Any]:
-    """[text, utterance, start, in a name]."""
-    return [span.text, span.utterance, span.start, int(span.speaker)]
-
-
-def _answer(row: Row) -> list[Any]:
-    """A span, then: exact, F1, and where there is one the problem and the raw reply."""
+def _answer(row: Row, example: Example) -> list[Any]:
+    """Its text, marks, error kind and F1; then, where there are any, its details."""
     prediction = row.prediction
-    raw = prediction.raw if prediction.raw != prediction.text else None
-    more = [prediction.problem, raw and raw[-400:]] if prediction.problem or raw else []
-    return [*_span(prediction), int(row.scores["em"] > 0), round(row.scores["f1"]), *more]
+    details = {
+        "problem": prediction.problem,
+        "reply": prediction.raw[-_LONGEST_REPLY:] if prediction.raw and prediction.raw != prediction.text else None,
+        "sure": None if prediction.confidence is None else round(100 * prediction.confidence),
+        "next": [other.text for other in prediction.alternatives or ()] or None,
+    }
+    given = {key: value for key, value in details.items() if value is not None}
+    kind = list(KINDS).index(row.error or "exact")
+    return [
+        prediction.text,
+        marks_of(prediction, example.dialogue),
+        kind,
+        round(row.scores["f1"]),
+        *([given] if given else []),
+    ]

@@ -1,0 +1,96 @@
+"""What each figure shows, as points. Nothing here draws."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal
+
+from dqbench.reports.lines import ATTACKED, ERRORS, MAIN, ROBUSTNESS, SLICES, Line
+from dqbench.reports.study import Benchmark
+from dqbench.runs.systems import System
+from dqbench.scoring.calibration import calibration
+
+
+@dataclass(frozen=True)
+class Point:
+    system: str
+    at: str | float
+    value: float
+    interval: Sequence[float] | None = None
+    n: int | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    """`along` and `value` name the axes. "rows" lists its groups downwards, and "lines" joins points across."""
+
+    name: str
+    shape: Literal["rows", "lines"]
+    along: str
+    value: str
+    points: list[Point]
+    systems: list[str]
+    guide: Literal["zero", "diagonal"] | None = None
+
+
+def charts_of(benchmark: Benchmark, lines: Sequence[Line]) -> list[Chart]:
+    """Those for which the runs have data."""
+    systems, lines = [system.name for system in benchmark.systems], [line for line in lines if not line.source]
+
+    def sliced(name: str) -> list[Point]:
+        return [_point(line, line.group) for line in lines if (line.table, line.slice) == (SLICES, name)]
+
+    scores = [_point(line, line.model) for line in lines if line.table == MAIN]
+    met = {line.group for line in lines if line.table == ERRORS and line.scores["f1_lost"].mean}
+    errors = [
+        _point(line, line.group.replace("_", " "), "f1_lost")
+        for line in lines
+        if line.table == ERRORS and line.group in met
+    ]
+    drops = [
+        _point(line, line.attack + " (should fall)" * (line.expected == "fall"))
+        for line in lines
+        if (line.table, line.group, line.setting) == (ROBUSTNESS, ATTACKED, "difference")
+    ]
+    reliability = [point for system in benchmark.systems for point in _reliability(system)]
+    coverage = [point for system in benchmark.systems for point in _coverage(system)]
+    losses, dev = ([p for s in benchmark.systems for p in _curve(s, name)] for name in ("span_loss", "dev_f1"))
+    charts = [
+        Chart("scores", "rows", "System", "F1", scores, systems),
+        Chart("speakers", "lines", "Speakers", "F1", sliced("speakers"), systems),
+        Chart("utterances", "lines", "Utterances", "F1", sliced("utterances"), systems),
+        Chart("question-types", "rows", "Question type", "F1", sliced("question_type"), systems),
+        Chart("errors", "rows", "Error kind", "F1 lost", errors, systems, "zero"),
+        Chart("attacks", "rows", "Attack", "Change in F1", drops, systems, "zero"),
+        Chart("reliability", "lines", "Confidence (%)", "EM", reliability, systems, "diagonal"),
+        Chart("coverage", "lines", "Most confident answers (%)", "F1", coverage, systems),
+        Chart("training", "lines", "Step", "Span loss", losses, systems),
+        Chart("validation", "lines", "Step", "Dev F1", dev if len({p.at for p in dev}) > 1 else [], systems),
+    ]
+    return [chart for chart in charts if chart.points]
+
+
+def _point(line: Line, at: str, metric: str = "f1") -> Point:
+    return Point(line.model, at, line.scores[metric].mean, line.scores[metric].interval, line.n)
+
+
+def _reliability(system: System) -> Iterator[Point]:
+    """The answers of all seeds together."""
+    found = calibration([row for run in system.runs for row in run.rows]) if system.whole else None
+    for part in found["bins"] if found else ():
+        yield Point(system.name, 100 * part["confidence"], 100 * part["accuracy"], n=part["n"])
+
+
+def _coverage(system: System) -> Iterator[Point]:
+    if all("calibration" in run.results for run in system.runs):
+        for seeds in zip(*(run.results["calibration"]["coverage"] for run in system.runs), strict=True):
+            yield Point(system.name, seeds[0]["coverage"], fmean(seed["f1"] for seed in seeds), n=seeds[0]["n"])
+
+
+def _curve(system: System, name: str) -> Iterator[Point]:
+    """The mean of the seeds that have one."""
+    by_step: dict[int, list[float]] = {}
+    for run in system.runs:
+        for step, value in run.record["model"]["details"].get("training", {}).get("curve", {}).get(name, ()):
+            by_step.setdefault(step, []).append(value)
+    return (Point(system.name, step, fmean(values)) for step, values in sorted(by_step.items()))

@@ -1,0 +1,118 @@
+"""Draw a chart one column wide. Each system has its own marker and dashes, so that grey loses nothing."""
+
+import io
+import textwrap
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from dqbench.console import printable
+from dqbench.reports.figures.charts import Chart, Point
+
+_COLUMN_INCHES = 3.15
+_COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#7f7f7f", "#e69f00")
+_MARKERS = "os^Dv<>PXh"
+_DASHES = ("-", "--", ":", "-.")
+_STYLE = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 7.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.axisbelow": True,
+    "grid.color": "0.9",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.0,
+    "lines.markersize": 3.8,
+    "lines.markeredgewidth": 0.8,
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+    "svg.hashsalt": "dqbench",
+}
+_NO_DATE = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+
+
+def draw(chart: Chart, form: str) -> bytes:
+    shown = [system for system in chart.systems if any(point.system == system for point in chart.points)]
+    named = [] if chart.along == "System" else [_wrapped(system, 48) for system in shown]
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        figure = Figure(layout="constrained")
+        height = (_rows if chart.shape == "rows" else _lines)(figure.add_subplot(), chart, shown)
+        columns = 2 if max(map(len, named), default=0) < 20 else 1
+        if named:
+            dashes: dict[str, Any] = {} if chart.shape == "lines" else {"linestyle": ""}
+            handles = [Line2D([], [], **_look(chart, system) | dashes) for system in shown]
+            figure.legend(handles, named, loc="outside upper left", frameon=False, ncols=columns, borderaxespad=0.1)
+        legend_lines = -(-sum(1 + name.count("\n") for name in named) // columns)
+        figure.set_size_inches(_COLUMN_INCHES, height + 0.16 * legend_lines)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format=form, dpi=300, metadata=_NO_DATE[form])
+    return buffer.getvalue()
+
+
+def _rows(axes: Axes, chart: Chart, systems: list[str]) -> float:
+    """Returns the height that it needs, in inches."""
+    groups = list(dict.fromkeys(point.at for point in chart.points))
+    lanes = 1 if chart.along == "System" else len(systems)
+    for point in chart.points:
+        lane = 0 if lanes == 1 else 0.75 * ((systems.index(point.system) + 0.5) / lanes - 0.5)
+        y, look = groups.index(point.at) + lane, _look(chart, point.system)
+        if point.interval:
+            axes.plot(point.interval, [y, y], color=look["color"], linewidth=0.7)
+        axes.plot([point.value], [y], **look)
+    for stripe in range(0, len(groups) * (lanes > 1), 2):
+        axes.axhspan(stripe - 0.5, stripe + 0.5, color="0.95", linewidth=0, zorder=0)
+    if chart.guide == "zero":
+        axes.axvline(0, color="0.4", linewidth=0.6, zorder=1)
+    labels = [_wrapped(str(group), 21) for group in groups]
+    axes.set_yticks(range(len(groups)), labels)
+    axes.set(ylim=(len(groups) - 0.5, -0.5), xlabel=_value_label(chart))
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x")
+    tallest = max(1 + label.count("\n") for label in labels)
+    return 0.45 + len(groups) * max(0.125 * tallest + 0.06, 0.075 * lanes)
+
+
+def _lines(axes: Axes, chart: Chart, systems: list[str]) -> float:
+    groups = list(dict.fromkeys(point.at for point in chart.points if isinstance(point.at, str)))
+    for number, system in enumerate(systems):
+        own, look = [point for point in chart.points if point.system == system], _look(chart, system)
+        shift = 0.3 * ((number + 0.5) / len(systems) - 0.5)
+        xs = [groups.index(point.at) + shift if isinstance(point.at, str) else point.at for point in own]
+        axes.plot(xs, [point.value for point in own], markevery=max(1, len(own) // 8) if len(own) > 12 else 1, **look)
+        for x, point in zip(xs, own, strict=True):
+            if point.interval:
+                axes.plot([x, x], point.interval, color=look["color"], linewidth=0.5, alpha=0.6)
+    if groups:
+        axes.set_xticks(range(len(groups)), [_with_size(group, chart.points) for group in groups])
+    if chart.guide == "diagonal":
+        axes.plot([0, 100], [0, 100], color="0.6", linewidth=0.6, zorder=1)
+    axes.set(xlabel=chart.along, ylabel=_value_label(chart))
+    axes.grid(axis="y")
+    return 2.1
+
+
+def _look(chart: Chart, system: str) -> dict[str, Any]:
+    number = chart.systems.index(system)
+    colour = _COLOURS[number % len(_COLOURS)]
+    return {
+        "color": colour,
+        "marker": _MARKERS[number % len(_MARKERS)],
+        "markerfacecolor": "white" if number % 2 else colour,
+        "linestyle": _DASHES[number % len(_DASHES)],
+    }
+
+
+def _value_label(chart: Chart) -> str:
+    return chart.value + " (95% interval)" * any(point.interval for point in chart.points)
+
+
+def _with_size(group: str, points: list[Point]) -> str:
+    return f"{printable(group)}\nn={next(point.n for point in points if point.at == group):,}"
+
+
+def _wrapped(text: str, width: int) -> str:
+    return textwrap.fill(printable(text), width)

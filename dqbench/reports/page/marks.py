@@ -1,0 +1,44 @@
+"""Where in its dialogue an answer is to be marked, even if it is spelt otherwise or crosses utterances."""
+
+import re
+
+from dqbench.dialogue import Answer, Dialogue, Prediction, fold
+
+WORDS = -1
+Mark = tuple[int, int, int, int]
+"""An utterance; which of its speakers' names, or `WORDS`; and a start and an end there."""
+_WORD = re.compile(r"(?!(?:a|an|the)\b)\b[^\W_]+")
+
+
+def marks_of(span: Answer | Prediction, dialogue: Dialogue) -> list[Mark]:
+    if isinstance(span, Answer) and span.removed:
+        return []
+    if span.utterance is None or span.start is None:
+        return _by_letters(span.text, span.utterance, dialogue)
+    start, end, part = span.start, span.start + len(span.text), WORDS
+    if span.speaker:
+        part = [fold(name[start:end]) for name in dialogue.utterances[span.utterance].speakers].index(fold(span.text))
+    return [(span.utterance, part, start, end)]
+
+
+def _by_letters(text: str, preferred: int | None, dialogue: Dialogue) -> list[Mark]:
+    """Whole words with the same letters and digits, articles aside. Those in the `preferred` utterance win."""
+    wanted = "".join(_WORD.findall(fold(text)))
+    if not wanted:
+        return []
+    words = [
+        (index, part, word)
+        for index, turn in enumerate(dialogue.utterances)
+        for part, source in (*enumerate(turn.speakers), (WORDS, turn.text))
+        for word in _WORD.finditer(fold(source))
+    ]
+    for first in sorted(range(len(words)), key=lambda position: words[position][0] != preferred):
+        matched, last = 0, first
+        while last < len(words) and wanted.startswith(words[last][2][0], matched):
+            matched, last = matched + len(words[last][2][0]), last + 1
+        if matched == len(wanted):
+            edges: dict[tuple[int, int], list[int]] = {}
+            for index, part, word in words[first:last]:
+                edges.setdefault((index, part), []).extend(word.span())
+            return [(index, part, own[0], own[-1]) for (index, part), own in edges.items()]
+    return []

@@ -1,0 +1,30 @@
+"""The clustered test of every system against any one of them, without the slow permutation test."""
+
+from collections.abc import Sequence
+
+from dqbench.runs.systems import System
+from dqbench.scoring import statistics
+
+
+def against_each(systems: Sequence[System], baseline: int) -> dict[str, dict[int, tuple[float, float | None]]]:
+    """By metric and then by system: its difference from the baseline, and p after Holm's correction."""
+    first = systems[baseline]
+    if not first.whole:
+        return {}
+    rows = first.runs[0].rows
+    ids, clusters = [row.id for row in rows], statistics.cluster_indexes([row.dialogue for row in rows])
+    tests = {}
+    for metric in first.metrics:
+        ours = first.scores(metric, ids)
+        others = {
+            index: system.scores(metric, ids)
+            for index, system in enumerate(systems)
+            if index != baseline and system.whole and metric in system.metrics
+        }
+        estimates = [statistics.difference(ours, theirs, clusters) for theirs in others.values()]
+        corrected = statistics.holm([estimate.p if estimate else None for estimate in estimates])
+        tests[metric] = {
+            index: (float((theirs.mean(0) - ours.mean(0)).mean()), p)
+            for (index, theirs), p in zip(others.items(), corrected, strict=True)
+        }
+    return tests

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from dqbench.adapters import Adapter, ModelSpec
 from dqbench.data import Dataset, load_dataset
+from dqbench.data.importing import import_transcripts
 from dqbench.dialogue import Alternative, Answer, Dialogue, Example, Knowledge, Prediction, Query, Utterance
 from dqbench.errors import AdapterError, UserError
 from dqbench.experiment import run_experiment
@@ -16,7 +17,7 @@ from dqbench.runs.attack_run import AttackResult
 from dqbench.runs.audit import audit
 from dqbench.runs.check import check
 from dqbench.runs.comparison import Comparison, compare
-from dqbench.runs.evaluation import evaluate
+from dqbench.runs.evaluation import estimate, evaluate
 from dqbench.runs.experiments import ExperimentResult
 from dqbench.runs.predictions import score
 from dqbench.runs.references import load_run, load_runs
@@ -53,7 +54,9 @@ __all__ = [
     "audit",
     "check",
     "compare",
+    "estimate",
     "evaluate",
+    "import_transcripts",
     "load_dataset",
     "load_run",
     "load_runs",

@@ -126,8 +126,8 @@ class Query:
 class Answer:
     """A gold answer. With `speaker`, it lies in a speaker's name, and `start` counts in that name.
 
-    An attack may have `removed` its words from the dialogue. It is still scored, and if its whole utterance went,
-    `utterance` is -1.
+    One that is `removed` is scored, but is not in the dialogue: an attack took its words out, or it is an alias. If its
+    whole utterance went, `utterance` is -1.
 
     >>> dqbench.Answer("the van", utterance=0, start=9).end
     16
@@ -203,7 +203,8 @@ class Prediction:
     `raw` keeps the reply that `text` was taken from. A `problem`, such as "cut off", says why there is no
     usable answer: the question is then counted under that label and scored as wrong, never as an abstention.
     A run totals `prompt_tokens` and `reply_tokens`. `confidence` is the model's probability, from 0 to 1, that
-    this answer is right, and `alternatives` are its next best.
+    this answer is right, and `alternatives` are its next best. `cached_tokens` and `reasoning_tokens` are parts of the
+    other two, and `cost` is totalled too. `null_odds` is any number that is higher the likelier "no answer" is.
 
     >>> dqbench.Prediction("the van", utterance=0, start=9, end=16, confidence=0.9).text
     'the van'
@@ -221,6 +222,10 @@ class Prediction:
     reply_tokens: int | None = None
     confidence: float | None = None
     alternatives: tuple[Alternative, ...] | None = None
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost: float | None = None
+    null_odds: float | None = None
 
 
 def fold(text: str) -> str:

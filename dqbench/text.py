@@ -2,9 +2,10 @@
 
 import re
 import string
+import unicodedata
 from functools import lru_cache
 
-from dqbench.dialogue import Example
+from dqbench.dialogue import UNSPACED, Example
 
 QUESTION_TYPES = ("who", "where", "when", "what", "how", "why", "other")
 
@@ -34,6 +35,13 @@ _NO_ANSWER = re.compile(
 def normalize(text: str) -> str:
     """SQuAD's normal form: lower case, without ASCII punctuation, articles or extra spaces."""
     return " ".join(_ARTICLES.sub(" ", text.lower().translate(_PUNCTUATION)).split())
+
+
+def normalize_any_language(text: str) -> str:
+    """Lower case, without any punctuation, and with each character of a script without spaces as a word."""
+    text = unicodedata.normalize("NFC", text).lower().translate(_PUNCTUATION)
+    kept = "".join(character for character in text if not unicodedata.category(character).startswith("P"))
+    return " ".join(UNSPACED.sub(r" \g<0> ", kept).split())
 
 
 def question_type(example: Example) -> str:

@@ -1,10 +1,12 @@
 import json
 import os
 import socket
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from mock_server import KEY, Server
 
 # No test may reach the Hub. This must be set before its client is imported.
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -147,3 +149,12 @@ def awkward():
         examples.append(Example(Query(text, f"What is {text}?", dialogue), (Answer(text, 0, 9),), {text: text}))
     dqbench.Dataset("odd", "file", tuple(examples)).save("odd.jsonl")
     return [dqbench.score({text: text for text in AWKWARD}, "odd.jsonl", name=name) for name in AWKWARD]
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with Server() as running:
+        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
+        yield running
+        running.shutdown()

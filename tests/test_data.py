@@ -12,7 +12,7 @@ import dqbench
 from dqbench import Answer, UserError, Utterance, load_dataset
 from dqbench.data import records, sources
 from dqbench.data.predictions import read_predictions
-from dqbench.data.transcript import read_transcript
+from dqbench.data.transcripts import read_transcript
 from dqbench.text import question_type
 
 LINE = {

@@ -6,13 +6,11 @@ import random
 import signal
 import threading
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from mock_server import KEY
 
 import dqbench
 from dqbench import Dialogue, Query, UserError, Utterance
@@ -21,7 +19,6 @@ from dqbench.adapters.llm.prompt import Prompted
 from dqbench.adapters.llm.replies import read_reply
 from dqbench.scoring import score_row
 
-KEY = "sk-test-0123456789abcdef"
 TALK = Dialogue(
     "d",
     (
@@ -177,50 +174,6 @@ def test_a_local_model_replies_the_same_in_a_batch(language_model, demo, kind):
 def test_a_dialogue_beyond_the_context_is_counted_and_not_cut(language_model, cli):
     outcome = cli("eval", "-m", language_model("chat", 160), "-d", "demo", "--limit", 5)
     assert "5 answers were scored as wrong: beyond the context length" in outcome.out
-
-
-class Server(ThreadingHTTPServer):
-    """`behave(question, attempt)` gives a reply's text, or a status and a body."""
-
-    request_queue_size = 64
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.behave = lambda question, attempt: "unanswerable"
-        self.attempts, self.answered, self.lock = Counter(), Counter(), threading.Lock()
-        self.options = {"base_url": f"http://127.0.0.1:{self.server_port}/v1"}
-        self.flags = ["-m", "openai:m", "-d", "demo", "--set", f"base_url={self.options['base_url']}"]
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        prompt = self.server.request["messages"][0]["content"]
-        with self.server.lock:
-            self.server.attempts[prompt] += 1
-        reply = self.server.behave(prompt.rpartition("Question: ")[2].split("\n")[0], self.server.attempts[prompt])
-        if not isinstance(reply, tuple):
-            self.server.answered[prompt] += 1
-            choice = {"message": {"role": "assistant", "content": reply}, "finish_reason": "stop"}
-            reply = 200, {"choices": [choice], "usage": {"prompt_tokens": 5000, "completion_tokens": 3}}
-        with suppress(OSError):  # The client may have given up.
-            self.send_response(reply[0])
-            self.send_header("Content-Type", "application/json")
-            self.send_header("retry-after-ms", "1")
-            self.end_headers()
-            self.wfile.write(json.dumps(reply[1]).encode())
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    with Server() as running:
-        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
-        yield running
-        running.shutdown()
 
 
 def error(status, message):

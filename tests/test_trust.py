@@ -264,7 +264,7 @@ def test_an_adapters_key_is_saved_nowhere(cli):
     settings = f'api_key = "{key}", headers = {{ Authorization = "Bearer {key}" }}, max_tokens = 9'
     Path("e.toml").write_text(f'datasets = "demo"\nmodels = [{{ model = "m.py:M", settings = {{ {settings} }} }}]')
     outcome = cli("run", "e.toml", "--json")
-    saved = "".join(f"{path}{path.read_text()}" for path in Path("runs").rglob("*") if path.is_file())
+    saved = "".join(f"{path}{path.read_bytes()}" for path in Path("runs").rglob("*") if path.is_file())
     assert (outcome.code, '"max_tokens": 9' in saved) == (0, True)
     assert key not in saved + outcome.out + outcome.err
 

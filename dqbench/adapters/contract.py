@@ -1,6 +1,7 @@
 """What an adapter must offer, and the wrapper through which the harness calls every one."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,8 @@ from dqbench.files import content_digest, digest, plain_json
 from dqbench.plugins import Plugin, blamed
 from dqbench.user_code import source_digests
 
-_WHOLE_NUMBERS = ("utterance", "start", "end", "prompt_tokens", "reply_tokens")
+_WHOLE_NUMBERS = ("utterance", "start", "end", "prompt_tokens", "reply_tokens", "cached_tokens", "reasoning_tokens")
+_NUMBERS = ("cost", "null_odds")
 _PROBABILITIES = ("no_answer_probability", "confidence")
 
 
@@ -153,13 +155,15 @@ def checked_prediction(reply: object, where: str) -> Prediction:
     if not isinstance(reply, Prediction) or not isinstance(reply.text, str):
         raise UserError(f'{where}: the answer is {reply!r:.80}. Give a str or a Prediction with text; "" is no answer.')
     plain: dict[str, Any] = {"speaker": bool(reply.speaker)}
-    for key in (*_WHOLE_NUMBERS, *_PROBABILITIES):
+    for key in (*_WHOLE_NUMBERS, *_NUMBERS, *_PROBABILITIES):
         value = getattr(reply, key)
         plain[key] = value = value.item() if getattr(value, "shape", None) == () else value
         if value is None:
             continue
         if key in _WHOLE_NUMBERS and type(value) is not int:
             raise UserError(f"{where}: {key} is {value!r:.40}. Give a whole number, or None.")
+        if key in _NUMBERS and not (type(value) in (int, float) and math.isfinite(value)):
+            raise UserError(f"{where}: {key} is {value!r:.40}. Give a finite number, or None.")
         if key in _PROBABILITIES and not (isinstance(value, int | float) and 0 <= value <= 1):
             raise UserError(f"{where}: {key} is {value!r:.40}. Give a number from 0 to 1, or None.")
     for key in ("raw", "problem"):

@@ -13,7 +13,7 @@ from dqbench.cli.output import emit
 
 def compare(
     runs: Annotated[list[Path], typer.Argument(help="Runs, ref:NAME, or attacks; the baseline first.")],
-    metric: Annotated[str, Option(help="um, sm, em or f1.")] = "f1",
+    metric: Annotated[str, Option(help="um, sm, em, f1, or an added metric.")] = "f1",
     by: Annotated[str | None, Option(metavar="SLICE", help="Also test each group of this slice.")] = None,
     seed: Annotated[int, Option(help="The permutation test's seed.")] = 0,
     data_dir: o.DataDir = None,

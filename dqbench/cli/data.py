@@ -1,4 +1,4 @@
-"""data fetch, audit and export."""
+"""data fetch, audit, import and export."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,14 +9,15 @@ import dqbench
 from dqbench.cli import options as o
 from dqbench.cli.output import emit
 from dqbench.console import notice
+from dqbench.data.build import MAX_UTTERANCES
 from dqbench.data.catalog import splits_of
 from dqbench.data.export import export as write_export
 from dqbench.data.export import require_exportable
 from dqbench.knowledge import KnowledgeChoice
 from dqbench.reports.display import say, stdout
-from dqbench.reports.terminal import audit_tables
+from dqbench.reports.terminal import audit_tables, import_summary
 
-app = typer.Typer(help="Fetch, audit and export data sets.", no_args_is_help=True)
+app = typer.Typer(help="Fetch, audit, import and export data sets.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="D", help=o.DATASET_HELP)]
 AnySplit = Annotated[str | None, typer.Option(help="One split. Default: all.")]
@@ -41,6 +42,20 @@ def audit(
     """Count a data set's contents, its known defects and its knowledge coverage."""
     result = dqbench.audit(dataset, split, knowledge=knowledge, data_dir=data_dir)
     emit(as_json, result, lambda: stdout().print(audit_tables(result)))
+
+
+@app.command("import")
+def import_transcripts(
+    transcripts: Annotated[list[Path], typer.Argument(help="Files, or the folders of Slack or ConvoKit.")],
+    out: Annotated[Path, typer.Option(help="The JSON Lines file to write.")],
+    questions: Annotated[Path | None, typer.Option(help="A CSV file with the columns question and answer.")] = None,
+    form: o.TranscriptFormat = None,
+    utterances: Annotated[int, typer.Option(metavar="N", help="Cut dialogues into parts of N.")] = MAX_UTTERANCES,
+    as_json: o.Json = False,
+) -> None:
+    """Turn meetings, chats and logs into a data set."""
+    result = dqbench.import_transcripts(transcripts, out, questions=questions, format=form, utterances=utterances)
+    emit(as_json, result, lambda: say(*import_summary(result)))
 
 
 @app.command()

@@ -19,8 +19,15 @@ DATASET_HELP = "friendsqa, molweni, squad2, demo, hf:NAME or a file."
 Model = Annotated[str | None, Option("--model", "-m", metavar="M", help=MODEL_HELP)]
 Dataset = Annotated[str, Option("--dataset", "-d", metavar="D", help=DATASET_HELP)]
 Split = Annotated[str, Option(help="train, dev or test.")]
-Protocol = Annotated[str, Option(help="squad, or emory for the FriendsQA authors' script.")]
+Protocol = Annotated[str, Option(help="squad; emory, the FriendsQA authors' script; or multilingual.")]
 Layout = Annotated[str, Option(help="native, squad, friendsqa or molweni.")]
+TranscriptFormat = Annotated[
+    str | None,
+    Option("--format", help="vtt, srt, whatsapp, zoom-chat, irc, slack, convokit, csv, tsv, name-above or plain."),
+]
+Metrics = Annotated[list[str] | None, Option("--metric", help="Add contains, judge or file.py:function. Repeatable.")]
+Judge = Annotated[str | None, Option(metavar="M", help="openai:NAME or chat:NAME, for --metric judge.")]
+JudgeSet = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="An option of the judge. Repeatable.")]
 Limit = Annotated[int | None, Option(metavar="N", help="Use only the first N questions.")]
 Abstain = Annotated[bool, Option("--abstain", help="Allow 'no answer' on your own file.")]
 DataDir = Annotated[Path | None, Option(help="A folder of data files. Default: $DQBENCH_DATA.")]

@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 import dqbench
+from dqbench.adapters.llm.prices import in_words
 from dqbench.cli import options as o
 from dqbench.cli.output import emit, quiet_stdout
-from dqbench.data.transcript import read_transcript
-from dqbench.reports.display import stdout
+from dqbench.data.transcripts import read_transcript
+from dqbench.reports.display import say, stdout
 from dqbench.reports.terminal import answer_in_place, findings_list
 
 
@@ -21,6 +22,10 @@ def evaluate(
     split: o.Split = "test",
     knowledge: o.Knowledge = None,
     protocol: o.Protocol = "squad",
+    metrics: o.Metrics = None,
+    judge: o.Judge = None,
+    judge_set: o.JudgeSet = None,
+    estimate: Annotated[bool, typer.Option("--estimate", help="Only tell what an openai: model would cost.")] = False,
     limit: o.Limit = None,
     abstain: o.Abstain = False,
     data_dir: o.DataDir = None,
@@ -29,6 +34,9 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:
     """Ask a model every question of a split, and score it."""
+    if estimate:
+        cost = dqbench.estimate(spec, dataset, split, limit=limit, abstain=abstain, data_dir=data_dir)
+        return emit(as_json, cost, lambda: say(in_words(cost)))
     with quiet_stdout():
         run = dqbench.evaluate(
             spec,
@@ -36,6 +44,9 @@ def evaluate(
             split,
             knowledge=knowledge,
             protocol=protocol,
+            metrics=metrics,
+            judge=judge,
+            judge_options=o.parse_settings(judge_set),
             limit=limit,
             abstain=abstain,
             data_dir=data_dir,
@@ -46,10 +57,18 @@ def evaluate(
 
 
 def score(
-    predictions: Annotated[Path, typer.Argument(help="A JSON or JSON Lines file of answers.")],
+    predictions: Annotated[Path, typer.Argument(help="A JSON or JSON Lines file of answers, or a saved run.")],
     dataset: o.Dataset = "friendsqa",
     split: o.Split = "test",
-    protocol: o.Protocol = "squad",
+    protocol: Annotated[str | None, typer.Option(help="squad (the default), emory or multilingual.")] = None,
+    metrics: o.Metrics = None,
+    judge: o.Judge = None,
+    judge_set: o.JudgeSet = None,
+    null_odds: Annotated[
+        Path | None, typer.Option(help="Each question's odds of 'no answer', as in SQuAD 2.0.")
+    ] = None,
+    threshold: Annotated[float | None, typer.Option(help="Abstain where those odds are above this.")] = None,
+    threshold_from: Annotated[Path | None, typer.Option(metavar="DEV_RUN", help="Choose it on this run.")] = None,
     allow_missing: Annotated[bool, typer.Option("--allow-missing", help="Score missing ids as wrong.")] = False,
     name: Annotated[str | None, typer.Option(help="The model's name. Default: the file's.")] = None,
     seed: Annotated[int | None, typer.Option(help="The seed it was trained with. Seeds need one --name.")] = None,
@@ -60,13 +79,19 @@ def score(
     overwrite: o.Overwrite = False,
     as_json: o.Json = False,
 ) -> None:
-    """Score a predictions file."""
+    """Score a predictions file, or add metrics to a saved run."""
     with quiet_stdout():
         run = dqbench.score(
             predictions,
             dataset,
             split,
             protocol=protocol,
+            metrics=metrics,
+            judge=judge,
+            judge_options=o.parse_settings(judge_set),
+            null_odds=null_odds,
+            threshold=threshold,
+            threshold_from=threshold_from,
             allow_missing=allow_missing,
             name=name,
             seed=seed,
@@ -82,15 +107,16 @@ def score(
 @o.with_model_flags
 def ask(
     spec: dqbench.ModelSpec,
-    transcript: Annotated[Path, typer.Argument(help="A text file of 'Name: text' lines.")],
+    transcript: Annotated[Path, typer.Argument(help="A transcript, as data import reads them.")],
     question: Annotated[str, typer.Argument(help="The question, in quotation marks.")],
     abstain: o.Abstain = False,
+    form: o.TranscriptFormat = None,
     dataset: Annotated[str, typer.Option(help="What a reference model is trained on.")] = "friendsqa",
     data_dir: o.DataDir = None,
     as_json: o.Json = False,
 ) -> None:
     """Answer one question about a transcript."""
-    dialogue = read_transcript(transcript)
+    dialogue = read_transcript(transcript, form)
     with quiet_stdout():
         answer = dqbench.ask(
             spec,

@@ -31,13 +31,17 @@ def require_exportable(path: Path, inputs: Iterable[PathLike]) -> None:
 
 
 def _is_an_export(path: Path) -> bool:
-    """Is its first line, to the byte, what we would write for that dialogue?"""
     if not starts_with(path, '{"id": '):
         return starts_with(path, f'{{"version": "{_VERSION}"')
-    with path.open("rb") as file:
-        line = file.readline().decode(errors="replace")
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return all(map(_is_our_line, file))
+
+
+def _is_our_line(line: str) -> bool:
+    """Is it, to the byte, what we would write for that dialogue?"""
     try:
-        (ours,) = native.lines(native.read(Record(json.loads(line), str(path)), Remarks()))
+        record = Record.of(json.loads(line), "")
+        ours = native.line(native.read_dialogue(record), list(native.read(record, Remarks())))
     except (UserError, ValueError):
         return False
     return line == json.dumps(ours, ensure_ascii=False) + "\n"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from dqbench.data import friendsqa, molweni, native, squad
+from dqbench.data import friendsqa, molweni, mrqa, native, squad
 from dqbench.data.build import Remarks
 from dqbench.data.records import Record
 from dqbench.dialogue import Example
@@ -10,7 +10,7 @@ from dqbench.dialogue import Example
 
 def read(records: Sequence[Record], remarks: Remarks) -> Iterator[Example]:
     """Every question that can be read. The faults of the others are noted in `remarks`."""
-    if records[0].has("context") and records[0].has("question"):
+    if records[0].has("context") and records[0].has("question") and not mrqa.is_mrqa(records[0]):
         yield from squad.read_rows(records, remarks)
         return
     for index, record in enumerate(records):
@@ -31,12 +31,15 @@ def _record(record: Record, index: int, remarks: Remarks) -> Iterator[Example]:
             yield from _article(article, number, remarks)
     elif record.has("paragraphs"):
         yield from _article(record, index, remarks)
+    elif mrqa.is_mrqa(record):
+        yield from mrqa.read(record, remarks)
     elif record.has("utterances") or record.has("questions"):
         yield from native.read(record, remarks)
     else:
         raise record.error(
-            "this is not a known layout. The known ones are FriendsQA's, Molweni's, SQuAD's and our own, "
-            "which needs 'id', 'utterances' and 'questions': see docs/data.md."
+            "this is not a known layout. The known ones are FriendsQA's, Molweni's, SQuAD's, QuAC's, MRQA's "
+            "and our own, which needs 'id', 'utterances' and 'questions': see docs/data.md. "
+            "For a transcript, use dqbench data import."
         )
 
 

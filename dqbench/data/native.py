@@ -1,7 +1,7 @@
 """Our own format: JSON Lines, one dialogue a line. `docs/data.md` describes it."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import groupby
@@ -12,10 +12,15 @@ from dqbench.data.records import Record
 from dqbench.dialogue import Answer, Dialogue, Example, Knowledge, Link, Mention, Query, Relation, Utterance
 
 
-def read(record: Record, remarks: Remarks) -> Iterator[Example]:
+def read_dialogue(record: Record) -> Dialogue:
     dialogue = make_dialogue(record, record.get("id", str), map(_utterance, record.children("utterances")))
     if record.has("knowledge"):
         dialogue = replace(dialogue, knowledge=read_knowledge(record.child("knowledge"), dialogue))
+    return dialogue
+
+
+def read(record: Record, remarks: Remarks) -> Iterator[Example]:
+    dialogue = read_dialogue(record)
     inserted = tuple(record.convert("inserted", i, int) for i in record.optional("inserted", list) or ())
     for index in inserted:
         utterance_at(record, dialogue, index)
@@ -62,15 +67,20 @@ def read_knowledge(record: Record, dialogue: Dialogue) -> Knowledge:
 
 def lines(examples: Iterable[Example]) -> Iterator[dict[str, Any]]:
     """The objects that `read` turns back into `examples`."""
-    for (dialogue, source, inserted), group in groupby(examples, lambda e: (e.dialogue, e.source, e.inserted)):
-        line: dict[str, Any] = {"id": dialogue.id}
-        if source is not None:
-            line |= {"source": source, "inserted": inserted}
-        line["utterances"] = [{"speakers": u.speakers, "text": u.text} for u in dialogue.utterances]
-        line["questions"] = [_question_line(example) for example in group]
-        if dialogue.knowledge:
-            line["knowledge"] = asdict(dialogue.knowledge)
-        yield line
+    for (dialogue, *_), group in groupby(examples, lambda e: (e.dialogue, e.source, e.inserted)):
+        yield line(dialogue, list(group))
+
+
+def line(dialogue: Dialogue, examples: Sequence[Example]) -> dict[str, Any]:
+    """One dialogue, with its questions if it has any."""
+    fields: dict[str, Any] = {"id": dialogue.id}
+    if examples and examples[0].source is not None:
+        fields |= {"source": examples[0].source, "inserted": examples[0].inserted}
+    fields["utterances"] = [{"speakers": u.speakers, "text": u.text} for u in dialogue.utterances]
+    fields["questions"] = [_question_line(example) for example in examples]
+    if dialogue.knowledge:
+        fields["knowledge"] = asdict(dialogue.knowledge)
+    return fields
 
 
 def _utterance(record: Record) -> Utterance:

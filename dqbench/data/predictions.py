@@ -42,10 +42,20 @@ def read_prediction(record: Record) -> Prediction:
 
 
 def _probabilities(record: Record) -> dict[str, Any]:
-    found: dict[str, Any] = {key: record.optional(key, float) for key in ("no_answer_probability", "confidence")}
+    found: dict[str, Any] = {
+        key: record.optional(key, float) for key in ("no_answer_probability", "confidence", "null_odds")
+    }
     if record.has("alternatives"):
         found["alternatives"] = tuple(
             Alternative(other.get("text", str), other.optional("confidence", float), other.optional("utterance", int))
             for other in record.children("alternatives")
         )
     return found
+
+
+def read_null_odds(path: Path) -> dict[str, float]:
+    """SQuAD 2.0's `null_odds.json` or `na_prob.json`: an object from question id to number."""
+    record, *more = read_json(path)
+    if more:
+        raise more[0].error('the null odds must be one object, as in {"id": -3.2}.')
+    return {key: record.convert(key, value, float) for key, value in record.fields.items()}

@@ -16,7 +16,7 @@ from dqbench.runs.record import attack_of_label
 from dqbench.runs.references import is_reference, load_runs
 from dqbench.runs.store import BEGINNINGS, SUMMARY, Run, UnfinishedRun, open_run
 from dqbench.runs.suite import MEMBERS, SUITE_SUMMARY, SuiteResult
-from dqbench.runs.systems import System, attack_key, group_systems, is_same_run
+from dqbench.runs.systems import System, attack_key, group_systems, is_same_run, require_same_metrics
 
 Source = PathLike | Run | AttackResult | SuiteResult
 _PARTS = ("clean", "attack", "control")
@@ -65,6 +65,7 @@ def gather(sources: Iterable[Source | Iterable[Source]], data_dir: PathLike | No
     for run in (item.clean if isinstance(item, Attack) else item for item in found):
         key = (run.record["data"]["fingerprint"], run.record["protocol"], run.metric_version, attack_key(run))
         by_questions.setdefault(key, []).append(run)
+    require_same_metrics([run for group in by_questions.values() for run in group])
     benchmarks = [Benchmark(_title(group[0]), group_systems(group)) for group in by_questions.values()]
     titles = [benchmark.title for benchmark in benchmarks]
     attacks = [item for item in found if isinstance(item, Attack)]

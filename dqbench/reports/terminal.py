@@ -1,11 +1,15 @@
 """A run, an answer, an audit and an adapter's checks, for 80 columns."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich.console import RenderableType, group
 
 from dqbench.adapters.check import Finding
+from dqbench.adapters.llm.prices import amount
+from dqbench.data.importing import Imported
+from dqbench.data.transcripts.reading import FATES
 from dqbench.dialogue import Dialogue, Prediction, fold
 from dqbench.reports.widgets import ABSENT, figure, header, interval, plain, table
 from dqbench.runs.store import Run
@@ -61,7 +65,12 @@ def run_tables(run: Run) -> Iterator[RenderableType]:
         if count := results["answers"].get(key):
             yield plain(f"{count:,} answers {meaning}.".replace("answers of those", "of those"))
     if tokens := results.get("tokens"):
-        yield plain(f"Tokens: {tokens['prompt']:,} in prompts, {tokens['reply']:,} in replies.")
+        cached, reasoning = (f" ({tokens[key]:,} {key})" if key in tokens else "" for key in ("cached", "reasoning"))
+        yield plain(f"Tokens: {tokens['prompt']:,} in prompts{cached}, {tokens['reply']:,} in replies{reasoning}.")
+    if "cost" in results:
+        yield plain(f"Cost, at the prices given: {amount(results['cost'])}.")
+    if run.record["protocol"] == "multilingual":
+        yield plain("The slice by reasoning does not apply, and question types are told only in English.", "dim")
     if counts := results.get("counts"):
         yield plain("The model counted: " + ", ".join(f"{n:,} {what}" for what, n in counts.items()) + ".")
     for problem, count in results["problems"].items():
@@ -161,3 +170,17 @@ def audit_tables(audit: dict[str, Any]) -> Iterator[RenderableType]:
             yield plain(f"{name}: {split['note']}")
     if defects:
         yield plain("--json gives example ids for each defect.", "dim")
+
+
+def import_summary(result: Imported) -> Iterator[str]:
+    for source in result["transcripts"]:
+        dialogues, speakers = source["dialogues"], source["speakers"]
+        yield f"{source['file']}: {source['format']}, {source['utterances']:,} utterances"
+        for title, names in (("Dialogues", dialogues), ("Speakers", speakers)):
+            more = f", and {len(names) - _MOST_GROUPS:,} more" * (len(names) > _MOST_GROUPS)
+            yield f"  {title} ({len(names):,}): {', '.join(names[:_MOST_GROUPS])}{more}"
+        yield "  Lines: " + ", ".join(f"{n:,} {FATES[fate]}" for fate, n in source["lines"].items() if n)
+    questions, unanswerable, out = result["questions"], result["unanswerable"], result["out"]
+    yield f"Wrote {out}, with {questions:,} questions" + f", {unanswerable:,} of them unanswerable" * bool(unanswerable)
+    command = f"dqbench eval --model lexical --dataset {shlex.quote(out)}" + " --abstain" * bool(unanswerable)
+    yield f"Next: {command}" if questions else "Next: add --questions FILE, a CSV of question and answer."

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from dqbench.adapters.lookup import load
 from dqbench.adapters.spec import ModelArguments, ModelSpec, Purpose
 from dqbench.console import notice
-from dqbench.data.transcript import read_transcript
+from dqbench.data.transcripts import read_transcript
 from dqbench.dialogue import Dialogue, Example, Prediction, Query
 from dqbench.errors import UserError
 from dqbench.files import PathLike
@@ -25,7 +25,7 @@ def ask(
     data_dir: PathLike | None = None,
     **how: Unpack[ModelArguments],
 ) -> Prediction:
-    """Answer one question about a `Name: text` file. `dataset` chooses an architecture's checkpoint.
+    """Answer one question about a transcript, in any known format. `dataset` chooses an architecture's checkpoint.
 
     >>> talk = dqbench.Dialogue("talk", (dqbench.Utterance(("Ben",), "I left the ladder in the van."),))
     >>> dqbench.ask("lexical", talk, "Where is the ladder?").text

@@ -22,10 +22,11 @@ from dqbench.runs.attack_summary import coverage
 from dqbench.runs.elsewhere import Bundle
 from dqbench.runs.evaluation import knowledge_for, ready_model, run_model
 from dqbench.runs.predictions import Given, checked_answers, score_given
+from dqbench.runs.scorer import Scorer
 from dqbench.runs.store import Run
 from dqbench.runs.suite import SUITE, SuiteResult, plan_suite, score_suite
 from dqbench.runs.writer import run_folder
-from dqbench.scoring import PROTOCOLS, Row
+from dqbench.scoring import Row
 
 _ENOUGH_TO_TIME = 16
 
@@ -47,6 +48,9 @@ def attack(
     model_seed: int | None = None,
     knowledge: Request = None,
     protocol: str = "squad",
+    metrics: Any = None,
+    judge: str | None = None,
+    judge_options: Mapping[str, Any] | None = None,
     limit: int | None = None,
     abstain: bool = False,
     data_dir: PathLike | None = None,
@@ -63,7 +67,7 @@ def attack(
     >>> dqbench.attack("rename", "lexical", "demo", seed=1).results["coverage"]
     100.0
     """
-    protocol, layout = choose("protocol", protocol, PROTOCOLS), choose("layout", layout, exports.LAYOUTS)
+    scorer, layout = Scorer.of(protocol, metrics, judge, judge_options), choose("layout", layout, exports.LAYOUTS)
     at_least("--worst-of", worst_of, 1)
     spec, is_suite = ModelSpec.of(model, **how), isinstance(name, str) and name.lower() == SUITE
     _check_request(spec, is_suite, worst_of, export, export_all, predictions)
@@ -81,7 +85,7 @@ def attack(
     answer: Answerer | None = None
     if predictions:
         path = Path(predictions).expanduser()
-        answer = _from_file(path, bundle, choice, protocol, model_name, model_seed, overwrite)
+        answer = _from_file(path, bundle, choice, scorer, model_name, model_seed, overwrite)
         folder = run_folder(out, model_name or path.stem, data.name, title)
     elif not spec.is_empty:
         purpose = Purpose(data.name, data_dir, knowledge)
@@ -89,7 +93,7 @@ def attack(
         folder = run_folder(out, loaded.name, data.name, title)
         choice = knowledge_for(loaded, purpose, whole)
         total = _announce(plans, data, folder, overwrite) if is_suite else 0
-        answer = _Asker(loaded, choice, protocol, folder, overwrite, total)
+        answer = _Asker(loaded, choice, scorer, folder, overwrite, total)
 
     if answer and is_suite:
         result: Any = score_suite(plans, unsuited, data, answer, folder, overwrite)
@@ -144,7 +148,7 @@ class _Asker:
 
     model: Model
     knowledge: KnowledgeChoice
-    protocol: str
+    scorer: Scorer
     folder: Path
     overwrite: bool
     total: int
@@ -155,7 +159,7 @@ class _Asker:
             part = " ".join(folder.relative_to(self.folder).parts).capitalize()
             notice(f"{part}: {len(data) - len(known):,} questions to ask")
         data, self.began = self.knowledge.predicted(data), time.monotonic()
-        return run_model(self.model, data, self.protocol, folder, self.overwrite, known, self.folder, self._tell_time)
+        return run_model(self.model, data, self.scorer, folder, self.overwrite, known, self.folder, self._tell_time)
 
     def _tell_time(self, answered: int) -> None:
         if self.total and answered * processes.count() >= _ENOUGH_TO_TIME:
@@ -168,7 +172,7 @@ def _from_file(
     path: Path,
     bundle: Bundle,
     knowledge: KnowledgeChoice,
-    protocol: str,
+    scorer: Scorer,
     name: str | None,
     seed: int | None,
     overwrite: bool,
@@ -177,6 +181,6 @@ def _from_file(
 
     def answer(data: Dataset, known: Mapping[str, Row], folder: Path) -> Run:
         given = Given(answers[data.attack], str(path), name, seed)
-        return score_given(given, knowledge.predicted(data), protocol, folder, overwrite)
+        return score_given(given, knowledge.predicted(data), scorer, folder, overwrite)
 
     return answer

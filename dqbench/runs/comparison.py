@@ -11,7 +11,7 @@ from dqbench.runs.attack_run import AttackResult
 from dqbench.runs.drops import drops, runs_of_attack
 from dqbench.runs.references import load_runs
 from dqbench.runs.store import Displayed, Run
-from dqbench.runs.systems import System, SystemSummary, group_systems, require_comparable
+from dqbench.runs.systems import System, SystemSummary, group_systems, require_comparable, require_same_metrics
 from dqbench.scoring import METRICS, Row
 from dqbench.scoring.paired import paired_test
 from dqbench.scoring.results import PairedTest
@@ -88,7 +88,6 @@ def compare(
 
     >>> dqbench.compare("ref:friendsqa-limn-quick", "runs/mine", by="question_type").verdict  # doctest: +SKIP
     """
-    metric = choose("metric", metric, METRICS)
     at_least("--seed", seed, 0)
     groups = (item if isinstance(item, Iterable) and not isinstance(item, str) else [item] for item in runs)
     sources: list[Any] = [source for group in groups for source in group]
@@ -103,6 +102,11 @@ def compare(
     else:
         require_comparable(loaded)
         systems, attacked = group_systems(loaded), None
+    metric = choose("metric", metric, list(dict.fromkeys(name for system in systems for name in system.metrics)))
+    if lacking := [system.name for system in systems if metric not in system.metrics]:
+        raise UserError(f"{lacking[0]} has no {metric}. Add it with: dqbench score RUN --metric {metric}")
+    if metric not in METRICS:
+        require_same_metrics([run for system in systems for run in system.runs])
     if len(systems) == len(systems[0].runs) == 1:  # A run against itself.
         systems = [replace(systems[0], name=f"{systems[0].name} #{number}") for number in (1, 2)]
     return compare_systems(systems, metric, by, seed, attacked)
@@ -170,7 +174,8 @@ def _verdict(systems: list[System], comparisons: list[SystemTest], *, drops: boo
 
 
 def _sentence(entry: SystemTest, drops: bool) -> str:
-    a, b, metric, difference = entry["a"], entry["b"], entry["metric"].upper(), entry["difference"]
+    a, b, metric, difference = entry["a"], entry["b"], entry["metric"], entry["difference"]
+    metric = metric.upper() if metric in METRICS else metric
     if entry["ties"] == entry["n"]:
         return f"{b} and {a} {'lose' if drops else 'have'} the same {metric} on every question."
     if entry["interval"] is None:

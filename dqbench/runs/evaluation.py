@@ -9,19 +9,22 @@ from typing import Any, Unpack
 
 from dqbench import processes
 from dqbench.adapters import Model, ModelSpec
+from dqbench.adapters.llm.prices import Estimate
+from dqbench.adapters.llm.server import ServerModel
 from dqbench.adapters.lookup import load
 from dqbench.adapters.spec import ModelArguments, Purpose
 from dqbench.console import notice, progress, warn
 from dqbench.data import Dataset, load_dataset
 from dqbench.data.catalog import training_examples
 from dqbench.dialogue import Example, Prediction
-from dqbench.errors import UserError, choose
+from dqbench.errors import UserError
 from dqbench.files import PathLike
 from dqbench.knowledge.choice import KnowledgeChoice, Request
 from dqbench.runs.record import ModelRecord, describe
+from dqbench.runs.scorer import Scorer
 from dqbench.runs.store import Run
 from dqbench.runs.writer import RunWriter, writing
-from dqbench.scoring import PROTOCOLS, Row, score_row
+from dqbench.scoring import Row, score_row
 
 ASKED_AGAIN = 12
 """How many saved answers a model must repeat before any is reused."""
@@ -37,6 +40,9 @@ def evaluate(
     *,
     knowledge: Request = None,
     protocol: str = "squad",
+    metrics: Any = None,
+    judge: str | None = None,
+    judge_options: Mapping[str, Any] | None = None,
     limit: int | None = None,
     abstain: bool = False,
     data_dir: PathLike | None = None,
@@ -47,17 +53,45 @@ def evaluate(
     """Score `model` (a name, an adapter, a function or a `ModelSpec`) on a split, and save the run.
 
     The run goes to `out`, where an unfinished one of the same model and data resumes, or else to a new
-    folder under ./runs. `how` are the fields of a `ModelSpec`, such as `options` and `checkpoint`.
+    folder under ./runs. `how` are the fields of a `ModelSpec`, such as `options` and `checkpoint`. `metrics` are
+    added to the usual four: "contains", "judge" with its `judge`, or your own, by name or as objects.
 
     >>> dqbench.evaluate(lambda query: query.dialogue.speakers[0], "demo", limit=10).n
     10
     """
-    protocol = choose("protocol", protocol, PROTOCOLS)
+    scorer = Scorer.of(protocol, metrics, judge, judge_options)
     whole = load_dataset(dataset, split, data_dir=data_dir, abstain=abstain)
     data = KnowledgeChoice.of(knowledge, whole, None, data_dir).given(whole).head(limit)
     purpose = Purpose(data.name, data_dir, knowledge)
     loaded = ready_model(ModelSpec.of(model, **how), purpose, whole)
-    return run_model(loaded, knowledge_for(loaded, purpose, whole).predicted(data), protocol, out, overwrite)
+    return run_model(loaded, knowledge_for(loaded, purpose, whole).predicted(data), scorer, out, overwrite)
+
+
+def estimate(
+    model: Any,
+    dataset: PathLike | Dataset = "friendsqa",
+    split: str = "test",
+    *,
+    limit: int | None = None,
+    abstain: bool = False,
+    data_dir: PathLike | None = None,
+    **how: Unpack[ModelArguments],
+) -> Estimate:
+    """What `evaluate` would cost with an `openai:` model that is given its prices. Nothing is sent.
+
+    >>> dqbench.estimate("openai:NAME", options={"price_in": 2, "price_out": 8})["low"]  # doctest: +SKIP
+    """
+    whole = load_dataset(dataset, split, data_dir=data_dir, abstain=abstain)
+    spec = ModelSpec.of(model, **how)
+    is_served = str(spec.model).lower().startswith("openai:")
+    adapter = ready_model(spec, Purpose(whole.name, data_dir), whole).adapter if is_served else None
+    if not isinstance(adapter, ServerModel) or adapter.prices is None:
+        raise UserError(
+            "An estimate is for an openai: model, with --set price_in=X --set price_out=Y a million tokens."
+        )
+    return adapter.prices.estimate(
+        list(map(adapter.prompt, whole.head(limit).queries)), adapter.system, adapter.max_tokens
+    )
 
 
 def knowledge_for(model: Model, purpose: Purpose, data: Dataset) -> KnowledgeChoice:
@@ -79,7 +113,7 @@ def ready_model(spec: ModelSpec, purpose: Purpose, data: Dataset) -> Model:
 def run_model(
     model: Model,
     data: Dataset,
-    protocol: str,
+    scorer: Scorer,
     out: PathLike | None,
     overwrite: bool,
     known: Mapping[str, Row] | None = None,
@@ -90,7 +124,7 @@ def run_model(
 
     `on_answers` is told how many new answers there are, as they come.
     """
-    record = describe(_model_record(model), data, protocol)
+    record = describe(_model_record(model), data, scorer.protocol, scorer.definitions)
     with writing(out, record, data, overwrite) as writer, model.active():
         if model.may_be_asked_again:
             earlier = writer.finished.rows if writer.finished and writer.finished.whole else writer.saved.values()
@@ -103,11 +137,11 @@ def run_model(
         writer.add([row for row in (known or {}).values() if row.id not in writer.saved])
         before = model.counts
         try:
-            _ask(model, data, protocol, writer, on_answers)
+            _ask(model, data, scorer.protocol, writer, on_answers)
+            return writer.finish({key: n - before.get(key, 0) for key, n in model.counts.items()}, scorer)
         except BaseException:
             _explain_stop(resume_with or writer.folder, len(writer.saved), len(data))
             raise
-        return writer.finish({key: n - before.get(key, 0) for key, n in model.counts.items()})
 
 
 def _model_record(model: Model) -> ModelRecord:

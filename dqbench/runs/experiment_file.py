@@ -18,6 +18,7 @@ from dqbench.knowledge.choice import KINDS
 from dqbench.models.catalog import REFERENCE
 from dqbench.plugins import Plugin
 from dqbench.runs import references
+from dqbench.runs.scorer import Scorer
 from dqbench.runs.suite import SUITE
 from dqbench.schema import Amount
 from dqbench.scoring import PROTOCOLS
@@ -25,7 +26,7 @@ from dqbench.training.architectures import is_architecture, load_architecture
 from dqbench.training.recipe import PRESETS, check_settings, make_recipe
 
 T = TypeVar("T")
-_LISTS = ("datasets", "seeds", "knowledge", "train_knowledge", "models", "attacks")
+_LISTS = ("datasets", "seeds", "knowledge", "train_knowledge", "models", "attacks", "metrics")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,9 @@ class _File(_Shared):
     split: str = "test"
     protocol: str = "squad"
     abstain: bool = False
+    metrics: list[str] = field(default_factory=list)
+    judge: str | None = None
+    judge_settings: dict[str, Any] = field(default_factory=dict)
     models: list[Any] = field(default_factory=list)
     attacks: list[Any] = field(default_factory=list)
 
@@ -103,6 +107,9 @@ class Experiment:
     cells: list[Cell]
     attacks: list[tuple[str, dict[str, Any]]]
     quote: str | None = None
+    metrics: Sequence[str] = ()
+    judge: str | None = None
+    judge_options: Mapping[str, Any] = field(default_factory=dict)
 
     def folder_of(self, cell: Cell, limit: int | None) -> Path:
         """Named by all that defines the cell, so that an edited file neither reuses nor overwrites a run."""
@@ -121,6 +128,8 @@ def read_experiment(path: PathLike, overrides: Overrides) -> Experiment:
     with _at(str(path)):
         file = _table(_File, content)
         protocol = choose("protocol", file.protocol, PROTOCOLS)
+        metrics = [_beside(name, path.parent) for name in file.metrics]
+        Scorer.of(protocol, metrics, file.judge, file.judge_settings)
         if not file.models:
             raise UserError('there are no models. Add a [[models]] table, with model = "bert" say.')
     cells: dict[tuple[str, str, int | None], Cell] = {}
@@ -136,7 +145,16 @@ def read_experiment(path: PathLike, overrides: Overrides) -> Experiment:
         with _at(f"{path}, attacks entry {number}"):
             listed.append(_attack(entry if isinstance(entry, dict) else {"name": entry}, path.parent))
     return Experiment(
-        file.title or path.stem, file.split, protocol, file.abstain, [*cells.values()], listed, file.quote
+        file.title or path.stem,
+        file.split,
+        protocol,
+        file.abstain,
+        [*cells.values()],
+        listed,
+        file.quote,
+        metrics,
+        file.judge,
+        file.judge_settings,
     )
 
 

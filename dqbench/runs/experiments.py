@@ -20,6 +20,7 @@ from dqbench.runs.attack_run import ATTACK_SUMMARY
 from dqbench.runs.comparison import Comparison
 from dqbench.runs.evaluation import evaluate
 from dqbench.runs.experiment_file import Cell, Experiment
+from dqbench.runs.predictions import score
 from dqbench.runs.references import is_reference, load_run
 from dqbench.runs.store import DATA, PREDICTIONS, SUMMARY, Displayed, Run
 from dqbench.runs.suite import SUITE, SUITE_SUMMARY
@@ -113,6 +114,10 @@ class Worker:
     def _steps(self, cell: Cell, outcome: Outcome) -> None:
         if is_reference(cell.model):  # It has answers to the clean questions alone.
             outcome.run = load_run(cell.model, data_dir=self.data_dir)
+            if self.experiment.metrics or self.experiment.judge:
+                outcome.run = score(
+                    outcome.run, out=self._folder(cell) / "clean", overwrite=self.overwrite, **self._scoring
+                )
             outcome.folders.append(outcome.run.path)
             return
         experiment, folder = self.experiment, self._folder(cell)
@@ -124,7 +129,7 @@ class Worker:
             "dataset": cell.dataset,
             "split": experiment.split,
             "knowledge": cell.knowledge,
-            "protocol": experiment.protocol,
+            **self._scoring,
             "limit": self.limit,
             "abstain": self._abstain(cell.dataset),
             "data_dir": self.data_dir,
@@ -139,6 +144,10 @@ class Worker:
             rest = {key: value for key, value in settings.items() if key not in own}
             attack(name, model, attack_options=rest, out=out, **own, **shared)
             outcome.folders.append(out)
+
+    @property
+    def _scoring(self) -> dict[str, Any]:
+        return {key: getattr(self.experiment, key) for key in ("protocol", "metrics", "judge", "judge_options")}
 
     def _train(self, cell: Cell, dataset: str) -> Path:
         from dqbench.training.job import train

@@ -1,30 +1,42 @@
 """Score answers that were made elsewhere."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 from dqbench.adapters.contract import checked_prediction
-from dqbench.console import warn
+from dqbench.console import notice, warn
 from dqbench.data import Dataset, load_dataset
-from dqbench.data.predictions import read_predictions
+from dqbench.data.predictions import read_null_odds, read_predictions
 from dqbench.dialogue import Prediction
-from dqbench.errors import UserError, choose, whole_number
+from dqbench.errors import UserError, whole_number
 from dqbench.files import PathLike, digest
 from dqbench.runs.record import ModelRecord, describe
-from dqbench.runs.store import Run
+from dqbench.runs.references import is_reference, load_run
+from dqbench.runs.scorer import Scorer
+from dqbench.runs.store import PREDICTIONS, SUMMARY, Run
+from dqbench.runs.thresholds import THRESHOLD, chosen_on, thresholded
 from dqbench.runs.writer import writing
-from dqbench.scoring import PROTOCOLS, score_row
+from dqbench.scoring import METRIC_VERSION, score_row
+from dqbench.scoring.rows import as_given
 
+T = TypeVar("T")
 _MISSING = Prediction("", problem="missing")
 
 
 def score(
-    predictions: PathLike | Mapping[str, Prediction | str],
+    predictions: PathLike | Mapping[str, Prediction | str] | Run,
     dataset: PathLike | Dataset = "friendsqa",
     split: str = "test",
     *,
-    protocol: str = "squad",
+    protocol: str | None = None,
+    metrics: Any = None,
+    judge: str | None = None,
+    judge_options: Mapping[str, Any] | None = None,
+    null_odds: PathLike | Mapping[str, float] | None = None,
+    threshold: float | None = None,
+    threshold_from: PathLike | Run | None = None,
     allow_missing: bool = False,
     name: str | None = None,
     seed: int | None = None,
@@ -36,56 +48,111 @@ def score(
 ) -> Run:
     """Score a predictions file, or a mapping from question id to answer, and save the run.
 
-    Runs with one `name` and different `seed`s compare as one system.
+    Runs with one `name` and different `seed`s compare as one system. The model abstains where its `null_odds` are
+    above `threshold`, or above the best threshold of the run `threshold_from`. A saved run is scored again, on its own
+    questions and in a new folder, with more `metrics` or another `protocol` than its own. Otherwise that is "squad".
 
     >>> data = dqbench.load_dataset("demo")
     >>> gold = {example.id: example.answers[0].text if example.answers else "" for example in data.examples}
     >>> dqbench.score(gold, data, name="oracle").metrics["f1"]
     100.0
     """
+    if saved := _saved_run(predictions, data_dir):
+        if any(value is not None for value in (null_odds, threshold, threshold_from, name, seed, limit)):
+            raise UserError("A saved run takes only other metrics or another protocol. Score its predictions.jsonl.")
+        scorer = Scorer.of(protocol or saved.record["protocol"], metrics, judge, judge_options)
+        return rescore(saved, scorer, out, overwrite)
     if seed is not None:
         whole_number("The seed", seed, 0)
         if not name:
             warn("Runs count as seeds of one system only under one --name. Give each the same.")
-    protocol = choose("protocol", protocol, PROTOCOLS)
+    if threshold is not None and threshold_from is not None:
+        raise UserError("Give --threshold or --threshold-from, not both.")
+    scorer = Scorer.of(protocol or "squad", metrics, judge, judge_options)
     whole = load_dataset(dataset, split, data_dir=data_dir, abstain=abstain)
-    data = whole.head(limit)
-    if isinstance(predictions, Mapping):
-        source, given = "predictions", {str(key): answer for key, answer in predictions.items()}
-        if len(given) < len(predictions):
-            raise UserError("An id is repeated in the predictions, as text and as a number. Keep one of each.")
-    else:
-        source, given = str(predictions), dict(read_predictions(Path(predictions).expanduser()))
-    answers = checked_answers(given, source)
+    data, source = whole.head(limit), "predictions" if isinstance(predictions, Mapping) else str(predictions)
+    answers = checked_answers(_by_id(predictions, read_predictions), source)
     _check_ids(source, answers, whole, data, allow_missing)
-    return score_given(Given(answers, source, name, seed), data, protocol, out, overwrite)
+    if null_odds is not None:
+        odds, file = (
+            _by_id(null_odds, read_null_odds),
+            "null_odds" if isinstance(null_odds, Mapping) else str(null_odds),
+        )
+        require_answers(file, odds, list(answers), source, "Give the odds of the same run.")
+        answers = checked_answers({key: replace(answer, null_odds=odds[key]) for key, answer in answers.items()}, file)
+    details: dict[str, Any] = {}
+    if threshold_from is not None:
+        dev = load_run(threshold_from, data_dir=data_dir)
+        threshold, details["threshold_chosen_on"] = (
+            chosen_on(dev, whole),
+            "{name} {split}".format_map(dev.record["data"]),
+        )
+    if threshold is not None:
+        answers, details[THRESHOLD] = thresholded(answers, threshold, data), threshold
+    elif null_odds is not None:
+        notice("No threshold was given, so the odds are only kept: --threshold-from takes this run.")
+    return score_given(Given(answers, source, name, seed, details), data, scorer, out, overwrite)
+
+
+def _saved_run(source: Any, data_dir: PathLike | None) -> Run | None:
+    if isinstance(source, Mapping):
+        return None
+    is_run = isinstance(source, Run) or is_reference(source) or Path(source).expanduser().is_dir()
+    return load_run(source, data_dir=data_dir) if is_run or Path(source).name == SUMMARY else None
+
+
+def _by_id(source: Any, read: Callable[[Path], Mapping[str, T]]) -> dict[str, T]:
+    if not isinstance(source, Mapping):
+        return dict(read(Path(source).expanduser()))
+    given = {str(key): value for key, value in source.items()}
+    if len(given) < len(source):
+        raise UserError("An id is repeated in the predictions, as text and as a number. Keep one of each.")
+    return given
 
 
 @dataclass(frozen=True)
 class Given:
-    """Answers by question id, the file that they came from, and the name and seed of the model that gave them."""
+    """Answers by question id, the file that they came from, and what is known of the model that gave them."""
 
     answers: Mapping[str, Prediction]
     source: str
     name: str | None
     seed: int | None
+    details: dict[str, Any] = field(default_factory=dict)
 
 
-def score_given(given: Given, data: Dataset, protocol: str, out: PathLike | None, overwrite: bool) -> Run:
+def score_given(given: Given, data: Dataset, scorer: Scorer, out: PathLike | None, overwrite: bool) -> Run:
     try:
-        rows = [score_row(example, given.answers.get(example.id, _MISSING), protocol) for example in data.examples]
+        rows = [score_row(e, given.answers.get(e.id, _MISSING), scorer.protocol) for e in data.examples]
     except UserError as error:
         raise UserError(f"{given.source}: {error}") from None
-    identity = digest([given.name, given.seed, [row.to_json() for row in rows]])
+    identity = digest([given.name, given.seed, given.details, [row.to_json() for row in rows]])
     options = {} if given.seed is None else {"seed": given.seed}
-    model = ModelRecord(name=given.name or Path(given.source).stem, options=options, details={}, identity=identity)
+    model = ModelRecord(
+        name=given.name or Path(given.source).stem, options=options, details=given.details, identity=identity
+    )
     if not given.name:  # Many systems call their file predictions.json.
         model["source"] = identity
-    with writing(out, describe(model, data, protocol), data, overwrite, [given.source]) as writer:
-        if writer.finished:
-            return writer.finished
+    record = describe(model, data, scorer.protocol, scorer.definitions)
+    with writing(out, record, data, overwrite, [given.source]) as writer:
         writer.saved = {row.id: row for row in rows}
-        return writer.finish()
+        return writer.finished or writer.finish(scorer=scorer)
+
+
+def rescore(run: Run, scorer: Scorer, out: PathLike | None, overwrite: bool) -> Run:
+    """A new run of the same answers. Those metrics that were added before stay, unless the protocol changes."""
+    about, rows, kept = run.record["data"], run.rows, run.record.get("metrics", {})
+    labels: dict[str, Any] = {
+        key: about.get(key) for key in ("name", "split", "note", "attack", "attack_info", "cut_from")
+    }
+    data = replace(run.dataset, knowledge=tuple(about["knowledge"]), **labels)
+    if (run.record["protocol"], run.metric_version) != (scorer.protocol, METRIC_VERSION):
+        given = {row.id: as_given(row) for row in rows}
+        rows, kept = [score_row(example, given[example.id], scorer.protocol) for example in data.examples], {}
+    record = describe(run.record["model"], data, scorer.protocol, kept | scorer.definitions)
+    with writing(out, record, data, overwrite, [run.path / PREDICTIONS]) as writer:
+        writer.saved = {row.id: row for row in rows}
+        return writer.finished or writer.finish(run.results.get("counts"), scorer)
 
 
 def checked_answers(given: Mapping[str, Prediction | str], source: str) -> dict[str, Prediction]:
@@ -107,7 +174,7 @@ def _check_ids(
         require_answers(source, answers, [example.id for example in data.examples], where, advice)
 
 
-def require_answers(source: str, answers: Mapping[str, Prediction], ids: list[str], where: str, advice: str) -> None:
+def require_answers(source: str, answers: Mapping[str, Any], ids: list[str], where: str, advice: str) -> None:
     if missing := [key for key in ids if key not in answers]:
         raise UserError(
             f"{source} lacks {len(missing):,} of the {len(ids):,} questions of {where}: {_some(missing)}. {advice}"

@@ -3,6 +3,7 @@
 import contextlib
 import platform
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -50,7 +51,7 @@ class DataRecord(TypedDict):
 
 
 class RunRecord(TypedDict):
-    """The content of `run.json`. An unfinished run has no `results`."""
+    """The content of `run.json`. An unfinished run has no `results`. `metrics` defines those that were added."""
 
     format: int
     signature: str
@@ -59,6 +60,7 @@ class RunRecord(TypedDict):
     protocol: str
     metric_version: int
     versions: dict[str, str]
+    metrics: NotRequired[dict[str, str]]
     results: NotRequired[Results]
 
 
@@ -68,6 +70,7 @@ class Signature:
 
     data: Dataset
     protocol: str
+    metrics: Mapping[str, str]
 
     def __str__(self) -> str:
         data, info = self.data, self.data.attack_info
@@ -82,15 +85,17 @@ class Signature:
         }
         if data.knowledge:
             parts["knowledge"] = "+".join(data.knowledge).replace(" ", "-")
+        if self.metrics:
+            parts["metrics"] = "+".join(f"{name}({own})" if own else name for name, own in self.metrics.items())
         return "|".join(f"{key}:{value}" for key, value in parts.items())
 
 
-def describe(model: ModelRecord, data: Dataset, protocol: str) -> RunRecord:
+def describe(model: ModelRecord, data: Dataset, protocol: str, metrics: Mapping[str, str] | None = None) -> RunRecord:
     """The part of `run.json` that is known before any question is asked."""
     info = data.attack_info or (attack_of_label(data.attack, data.content_fingerprint) if data.attack else None)
     record = RunRecord(
         format=FORMAT,
-        signature=str(Signature(data, protocol)),
+        signature=str(Signature(data, protocol, metrics or {})),
         model=model,
         data=DataRecord(
             name=data.name,
@@ -108,6 +113,8 @@ def describe(model: ModelRecord, data: Dataset, protocol: str) -> RunRecord:
         metric_version=METRIC_VERSION,
         versions=_versions(),
     )
+    if metrics:
+        record["metrics"] = dict(metrics)
     return schema.checked(RunRecord, plain_json(record))
 
 

@@ -10,10 +10,11 @@ from typing_extensions import TypedDict
 from dqbench.console import warn
 from dqbench.errors import UserError
 from dqbench.runs.store import Run
+from dqbench.runs.thresholds import THRESHOLD
 from dqbench.scoring.statistics import Floats
 
 # What an adapter reports that may vary between the seeds of one system.
-_INCIDENTAL = ("seed", "hardware", "precision_speeds", "trained_on", "training")
+_INCIDENTAL = ("seed", "hardware", "precision_speeds", "trained_on", "training", THRESHOLD)
 
 
 class SystemSummary(TypedDict):
@@ -95,6 +96,18 @@ def require_comparable(runs: Sequence[Run]) -> None:
     for run in runs[1:]:
         if difference := _difference(first, run):
             raise UserError(f"{first.path} and {run.path} cannot be compared: {difference}")
+
+
+def require_same_metrics(runs: Sequence[Run]) -> None:
+    """An added metric's name must mean one thing."""
+    first: dict[str, Run] = {}
+    for run in runs:
+        for name, definition in run.record.get("metrics", {}).items():
+            if first.setdefault(name, run).record["metrics"][name] != definition:
+                raise UserError(
+                    f"{first[name].path} and {run.path} have different metrics named {name}: its code, judge or "
+                    f"prompt differs. Score one again, with dqbench score RUN --metric."
+                )
 
 
 def _difference(a: Run, b: Run) -> str | None:

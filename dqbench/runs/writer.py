@@ -4,16 +4,21 @@ import contextlib
 import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 from dqbench import processes, schema
+from dqbench.console import warn
 from dqbench.data import Dataset
+from dqbench.dialogue import UNSPACED
 from dqbench.errors import UserError
 from dqbench.files import PathLike, claimed, digest, not_ours, refuse_inputs, slug, starts_with, write_json_lines
 from dqbench.runs.record import RunRecord, read_record
+from dqbench.runs.scorer import Scorer
 from dqbench.runs.store import BEGINNINGS, DATA, PREDICTIONS, SUMMARY, Run, open_run
 from dqbench.scoring import Row, summarize
+from dqbench.scoring.results import scores_of
 from dqbench.scoring.rows import is_scored_right, with_error_kind
 
 _PART = ".predictions-part-"
@@ -47,7 +52,7 @@ class RunWriter:
     def __init__(self, folder: Path, record: RunRecord, data: Dataset, overwrite: bool) -> None:
         self.folder, self.record, self.data = folder, record, data
         # A process that outlives its command goes on writing, so a part's name says which run it is of.
-        self._part = f"{_PART}{digest([record['model']['identity'], record['signature'], record['data']])}"
+        self._part = f"{_PART}{digest([record['model']['identity'], _questions(record), record['data']])}"
         self._log = folder / (f"{self._part}-{processes.rank()}.jsonl" if processes.rank() else PREDICTIONS)
         self.finished, self.saved = processes.on_first(lambda: self._open(overwrite))
 
@@ -56,9 +61,10 @@ class RunWriter:
         earlier = read_record(folder / SUMMARY) if (folder / SUMMARY).exists() and not overwrite else None
         if earlier and ("results" in earlier or self._has_answers()):
             _require_same_run(folder, earlier, self.record)
-            if "results" in earlier:
+            if "results" in earlier and earlier.get("metrics") == self.record.get("metrics"):
                 return open_run(folder), {}
             self._require_ours()
+            schema.save(folder / SUMMARY, RunRecord, self.record)  # With more metrics, a run is unfinished again.
             saved = self._sound_rows([folder / PREDICTIONS, *folder.glob(f"{self._part}-*")])
         else:
             self._require_ours()
@@ -92,6 +98,7 @@ class RunWriter:
                 with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
                     row = Row.from_json(json.loads(line))
                     if is_scored_right(row, examples[row.id], self.record["protocol"]):
+                        row = replace(row, scores=scores_of(row.scores), unscored=None)
                         rows[row.id] = with_error_kind(row, examples[row.id], self.record["protocol"])
         return rows
 
@@ -103,15 +110,15 @@ class RunWriter:
             raise UserError(f"Cannot write {self._log}: {error.strerror}.") from error
         self.saved.update((row.id, row) for row in rows)
 
-    def finish(self, counts: dict[str, int] | None = None) -> Run:
+    def finish(self, counts: dict[str, int] | None = None, scorer: Scorer | None = None) -> Run:
         """`counts` are the adapter's own, for the questions that this process asked."""
         for saved in processes.gather(self.saved):
             self.saved.update(saved)
         totals = processes.totals(counts or {})
-        return processes.on_first(lambda: self._close(totals))
+        return processes.on_first(lambda: self._close(totals, scorer or Scorer()))
 
-    def _close(self, counts: dict[str, int]) -> Run:
-        rows = [self.saved[example.id] for example in self.data.examples]
+    def _close(self, counts: dict[str, int], scorer: Scorer) -> Run:
+        rows = scorer.completed(self.data.examples, [self.saved[example.id] for example in self.data.examples])
         self._rewrite(rows)
         self.data.save(self.folder / DATA)
         record = self.record.copy()
@@ -137,8 +144,26 @@ def writing(
     """`inputs` are the files that the command reads, besides the data."""
     folder = run_folder(out, record["model"]["name"], data.name)
     refuse_inputs([folder / name for name in BEGINNINGS], [data.origin, *inputs])
+    if record["protocol"] != "multilingual" and not data.attack:
+        _warn_of_unspaced(data, record["protocol"])
     with processes.held_by_first(claimed(folder)):
         yield RunWriter(folder, record, data, overwrite)
+
+
+def _warn_of_unspaced(data: Dataset, protocol: str) -> None:
+    gold = (answer.text for example in data.examples for answer in example.answers)
+    if count := sum(not text.isascii() and UNSPACED.search(text) is not None for text in gold):
+        warn(
+            f"{count:,} gold answers are in a script without spaces, which {protocol} cannot split into words, so a "
+            "near miss scores 0. Use --protocol multilingual."
+        )
+
+
+def _questions(record: RunRecord) -> list[object]:
+    """The signature, less the added metrics: an unfinished run may go on under others."""
+    data = record["data"]
+    about = [slug(data["name"]), data["split"], data["fingerprint"], data["attack"], data["knowledge"]]
+    return [*about, record["protocol"], record["metric_version"]]
 
 
 def _require_same_run(folder: Path, earlier: RunRecord, record: RunRecord) -> None:
@@ -146,10 +171,12 @@ def _require_same_run(folder: Path, earlier: RunRecord, record: RunRecord) -> No
         cause = "a run already, and this adapter has no `fingerprint` to show that it is the same model"
     elif earlier["model"]["identity"] != record["model"]["identity"]:
         cause = f"a run of another model, or of other options, code or weights ({earlier['model']['name']})"
-    elif earlier["signature"] != record["signature"]:
+    elif _questions(earlier) != _questions(record):
         cause = f"a run on other questions or under another protocol ({earlier['signature']})"
     elif earlier["data"]["content_fingerprint"] != record["data"]["content_fingerprint"]:
         cause = "a run on other dialogues, or with another --abstain"
+    elif "results" in earlier and not earlier.get("metrics", {}).items() <= record.get("metrics", {}).items():
+        cause = f"this run with other metrics; dqbench score {folder} --metric scores it anew without asking the model"
     else:
         return
     raise UserError(f"{folder} holds {cause}. Choose another --out, or pass --overwrite.")

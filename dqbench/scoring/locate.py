@@ -1,9 +1,11 @@
 """Find a prediction in its dialogue, without looking at the gold."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from dqbench.dialogue import Dialogue, Prediction, is_whole, occurrences
-from dqbench.text import normalize, says_no_answer
+from dqbench.scoring.metrics import normaliser
+from dqbench.text import says_no_answer
 
 FLAGS = {
     "located": "gave no utterance and were located by their text",
@@ -14,7 +16,7 @@ FLAGS = {
 }
 
 
-def locate(prediction: Prediction, dialogue: Dialogue) -> tuple[Prediction, list[str]]:
+def locate(prediction: Prediction, dialogue: Dialogue, protocol: str = "squad") -> tuple[Prediction, list[str]]:
     """The prediction with its utterance and offsets filled in, and the keys of `FLAGS` that apply."""
     text, index = prediction.text, prediction.utterance
     if prediction.problem or not text.strip():
@@ -25,6 +27,7 @@ def locate(prediction: Prediction, dialogue: Dialogue) -> tuple[Prediction, list
     matches = [i for i, line in enumerate(lines) if _holds(line, text)]
     if not matches and says_no_answer(text):
         return replace(_unplaced(prediction, None), text="", raw=prediction.raw or text), ["worded_abstention"]
+    normalize = normaliser(protocol)
     if not matches and (normal := normalize(text)):
         matches = [i for i, line in enumerate(lines) if f" {normal} " in f" {normalize(line)} "]
     flags = [] if matches else ["not_span"]
@@ -32,7 +35,7 @@ def locate(prediction: Prediction, dialogue: Dialogue) -> tuple[Prediction, list
         flags += ["other_utterance"] if matches and index not in matches else []
         return _unplaced(prediction, index), flags
     flags += ["located", "ambiguous"] if len(matches) > 1 else ["located"]
-    index = matches[0] if matches else _most_overlap(text, lines)
+    index = matches[0] if matches else _most_overlap(normalize(text), map(normalize, lines))
     placed = None if index is None else _place(prediction, dialogue, index)
     return placed or _unplaced(prediction, index), flags
 
@@ -61,8 +64,8 @@ def _unplaced(prediction: Prediction, index: int | None) -> Prediction:
     return replace(prediction, utterance=index, start=None, end=None, speaker=False)
 
 
-def _most_overlap(text: str, lines: list[str]) -> int | None:
+def _most_overlap(text: str, lines: Iterable[str]) -> int | None:
     """None when no utterance shares a word: a guess of 0 would earn UM by luck."""
-    words = set(normalize(text).split())
-    overlaps = [len(words.intersection(normalize(line).split())) for line in lines]
+    words = set(text.split())
+    overlaps = [len(words.intersection(line.split())) for line in lines]
     return overlaps.index(max(overlaps)) if any(overlaps) else None

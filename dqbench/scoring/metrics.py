@@ -1,10 +1,10 @@
 """UM, SM, EM and F1 for one question, as percentages. `docs/metrics.md` defines them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from dqbench.dialogue import Answer, Prediction
-from dqbench.text import normalize
+from dqbench.dialogue import Answer, Example, Prediction
+from dqbench.text import normalize, normalize_any_language
 
 METRIC_VERSION = 2
 """Raised whenever a change could move a score. Runs of different versions do not compare.
@@ -12,18 +12,22 @@ METRIC_VERSION = 2
 Version 1 could locate an answer inside another word. One of its runs in which that did not happen counts as version 2.
 """
 METRICS = ("um", "sm", "em", "f1")
-PROTOCOLS = ("squad", "emory")
+PROTOCOLS = ("squad", "emory", "multilingual")
+
+
+def normaliser(protocol: str) -> Callable[[str], str]:
+    return normalize_any_language if protocol == "multilingual" else normalize
 
 
 @lru_cache(maxsize=2**16)
 def words_of(text: str, protocol: str) -> tuple[str, ...]:
     """The words that a protocol compares."""
-    return tuple(normalize(text.replace("_", " ") if protocol == "emory" else text).split())
+    return tuple(normaliser(protocol)(text.replace("_", " ") if protocol == "emory" else text).split())
 
 
 def usable(answers: Sequence[Answer], protocol: str = "squad") -> list[Answer]:
     """SQuAD drops the gold answers that normalise to nothing."""
-    return [answer for answer in answers if normalize(answer.text)]
+    return [answer for answer in answers if normaliser(protocol)(answer.text)]
 
 
 def score_answer(prediction: Prediction, answers: Sequence[Answer], protocol: str) -> dict[str, float]:
@@ -54,3 +58,9 @@ def _f1(predicted: Sequence[str], gold: Sequence[str]) -> float:
         return 0.0
     shared = sum(min(predicted.count(word), gold.count(word)) for word in common)
     return 2 * shared / (len(predicted) + len(gold))
+
+
+def contains(example: Example, prediction: Prediction, protocol: str = "squad") -> float:
+    """1 if the prediction holds a gold answer as whole words, or rightly abstains. A long reply games it."""
+    gold, said = usable(example.answers, protocol), " ".join(words_of(prediction.text, protocol))
+    return float(any(f" {' '.join(words_of(a.text, protocol))} " in f" {said} " for a in gold) if gold else not said)

@@ -20,7 +20,9 @@ class Uncertainty(TypedDict):
 
 
 class Group(Uncertainty):
-    """One group of a slice."""
+    """One group of a slice. Each added metric has a key too."""
+
+    __pydantic_config__ = {"extra": "allow"}  # type: ignore[misc]
 
     n: int
     um: float
@@ -86,6 +88,7 @@ class Results(Uncertainty):
     calibration: NotRequired[Calibration]
     no_calibration: NotRequired[str]
     tokens: NotRequired[dict[str, int]]
+    cost: NotRequired[float]
     counts: NotRequired[dict[str, int]]
 
 

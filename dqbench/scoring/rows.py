@@ -8,14 +8,17 @@ from dqbench.errors import UserError
 from dqbench.scoring.error_kinds import error_kind
 from dqbench.scoring.locate import locate
 from dqbench.scoring.metrics import METRICS, score_answer
-from dqbench.scoring.slices import groups_of
+from dqbench.scoring.slices import HEURISTIC, groups_of
 
 _PREDICTION_KEYS = tuple(field.name for field in fields(Prediction))
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """`dialogue` is the original dialogue's id, by which statistics cluster. `error` is the answer's error kind."""
+    """`dialogue` is the original dialogue's id, by which statistics cluster. `error` is the answer's error kind.
+
+    `unscored` has the reason for each added metric that could give no score, and so gave 0.
+    """
 
     id: str
     prediction: Prediction
@@ -25,6 +28,7 @@ class Row:
     flags: list[str]
     paraphrase_of: str | None = None
     error: str | None = None
+    unscored: dict[str, str] | None = None
 
     def to_json(self) -> dict[str, Any]:
         line: dict[str, Any] = {"id": self.id}
@@ -33,7 +37,14 @@ class Row:
                 line[key] = value
         if self.prediction.alternatives:
             line["alternatives"] = list(map(asdict, self.prediction.alternatives))
-        line.update(self.scores, error=self.error, dialogue=self.dialogue, slices=self.slices, flags=self.flags)
+        added: dict[str, float] = {}
+        for metric, score in self.scores.items():
+            (line if metric in METRICS else added)[metric] = score
+        if added:
+            line["metrics"] = added
+        if self.unscored:
+            line["unscored"] = self.unscored
+        line.update(error=self.error, dialogue=self.dialogue, slices=self.slices, flags=self.flags)
         return line if self.paraphrase_of is None else line | {"paraphrase_of": self.paraphrase_of}
 
     @staticmethod
@@ -42,8 +53,9 @@ class Row:
         if "alternatives" in given:
             given["alternatives"] = tuple(Alternative(**other) for other in given["alternatives"])
         scores = {metric: float(line[metric]) for metric in METRICS}
+        scores |= {metric: float(score) for metric, score in line.get("metrics", {}).items()}
         about = line["dialogue"], line["slices"], line["flags"], line.get("paraphrase_of"), line.get("error")
-        return Row(line["id"], Prediction(**given), scores, *about)
+        return Row(line["id"], Prediction(**given), scores, *about, line.get("unscored"))
 
 
 def score_row(example: Example, prediction: Prediction, protocol: str = "squad") -> Row:
@@ -54,10 +66,13 @@ def score_row(example: Example, prediction: Prediction, protocol: str = "squad")
             f"The prediction for {example.id!r} names utterance {prediction.utterance}, but its dialogue "
             f"has utterances 0 to {count - 1}. Count from 0, or leave the utterance out."
         )
-    located, flags = locate(prediction, example.dialogue)
+    located, flags = locate(prediction, example.dialogue, protocol)
     scores = score_answer(located, example.answers, protocol)
     kind = error_kind(example, located, scores["em"] > 0, "not_span" not in flags, protocol)
-    return Row(example.id, located, scores, example.cluster, groups_of(example), flags, example.paraphrase_of, kind)
+    groups = groups_of(example)
+    if protocol == "multilingual":  # These rules read English.
+        groups = {name: group for name, group in groups.items() if name not in HEURISTIC}
+    return Row(example.id, located, scores, example.cluster, groups, flags, example.paraphrase_of, kind)
 
 
 def with_error_kind(row: Row, example: Example, protocol: str) -> Row:
@@ -69,4 +84,11 @@ def with_error_kind(row: Row, example: Example, protocol: str) -> Row:
 
 def is_scored_right(row: Row, example: Example, protocol: str) -> bool:
     """Does a stored row have the scores of its own prediction, and the dialogue of its question?"""
-    return row.dialogue == example.cluster and row.scores == score_answer(row.prediction, example.answers, protocol)
+    scores = score_answer(row.prediction, example.answers, protocol)
+    return row.dialogue == example.cluster and scores.items() <= row.scores.items()
+
+
+def as_given(row: Row) -> Prediction:
+    """Its prediction without the place, if that was our guess and not the model's."""
+    guessed = "located" in row.flags
+    return replace(row.prediction, utterance=None, start=None, end=None, speaker=False) if guessed else row.prediction

@@ -16,6 +16,8 @@ from dqbench.scoring.rows import Row
 from dqbench.scoring.statistics import TOO_FEW, Clusters, Floats, cluster_indexes, clustered
 from dqbench.text import normalize
 
+_TOKENS = ("prompt", "reply", "cached", "reasoning")
+
 
 def means(rows: Sequence[Row]) -> dict[str, float]:
     return {metric: fmean([row.scores[metric] for row in rows]) for metric in rows[0].scores}
@@ -55,16 +57,19 @@ def summarize(rows: Sequence[Row]) -> Results:
         "answers": {"abstained": abstained, **Counter(flag for row in rows for flag in row.flags)},
         "problems": dict(Counter(row.prediction.problem for row in rows if row.prediction.problem)),
     }
+    unscored = (f"{why}, in {name} alone" for row in rows if row.unscored for name, why in row.unscored.items())
+    results["problems"] |= Counter(unscored)
     if all(row.error for row in rows):
         results["errors"] = losses(rows)
     if calibrated := calibration(rows):
         results["calibration"] = calibrated
     else:
         results["no_calibration"] = why_uncalibrated(rows)
-    prompt = sum(row.prediction.prompt_tokens or 0 for row in rows)
-    reply = sum(row.prediction.reply_tokens or 0 for row in rows)
-    if prompt or reply:
-        results["tokens"] = {"prompt": prompt, "reply": reply}
+    if billed := [row.prediction for row in rows if row.prediction.prompt_tokens or row.prediction.reply_tokens]:
+        tokens = {kind: sum(getattr(p, f"{kind}_tokens") or 0 for p in billed) for kind in _TOKENS}
+        results["tokens"] = {kind: n for kind, n in tokens.items() if n or kind in ("prompt", "reply")}
+        if all(prediction.cost is not None for prediction in billed):
+            results["cost"] = math.fsum(prediction.cost or 0 for prediction in billed)
     return results
 
 

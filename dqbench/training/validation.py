@@ -1,14 +1,15 @@
 """The choices made on dev, with the harness's own scorer: the no-answer threshold and the checkpoint."""
 
+import math
 import random
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 
 from dqbench import processes
 from dqbench.dialogue import Example, Prediction
 from dqbench.scoring import Row, score_row
+from dqbench.scoring.threshold import best_cut
 from dqbench.spans.windows import Featuriser
 from dqbench.training.reader import NEVER, TrainedReader
 
@@ -45,14 +46,9 @@ def validate(reader: TrainedReader, examples: Sequence[Example]) -> tuple[list[R
 
 def best_threshold(probabilities: Sequence[float], gains: Sequence[float]) -> float:
     """The threshold above which abstaining gains most in total, midway between two probabilities."""
-    ranked = sorted(zip(probabilities, gains, strict=True), reverse=True)
-    levels = [(p, sum(gain for _, gain in group)) for p, group in groupby(ranked, lambda pair: pair[0]) if p > 0]
-    threshold, best, total = NEVER, 0.0, 0.0
-    for (probability, gain), (lower, _) in zip(levels, [*levels[1:], (0.0, 0.0)], strict=False):
-        total += gain
-        if total > best:
-            threshold, best = (probability + lower) / 2, total
-    return threshold
+    possible = [(probability, gain) for probability, gain in zip(probabilities, gains, strict=True) if probability > 0]
+    answered, silent = best_cut([probability for probability, _ in possible], [gain for _, gain in possible])
+    return NEVER if silent == math.inf else (silent + max(answered, 0.0)) / 2
 
 
 def _abstention(prediction: Prediction) -> Prediction:

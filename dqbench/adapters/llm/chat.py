@@ -28,6 +28,7 @@ class ChatModel(Prompted):
         name: str,
         *,
         template: str | None = None,
+        system: str | None = None,
         shots: int = 0,
         seed: int = 0,
         max_tokens: int = 128,
@@ -36,7 +37,7 @@ class ChatModel(Prompted):
         device: str = "auto",
         precision: str = "auto",
     ) -> None:
-        super().__init__(template, shots, seed)
+        super().__init__(template, shots, seed, system)
         self.name, self.max_tokens = name, whole_number("max_tokens", max_tokens, 1)
         self.runtime = choose_runtime(device, precision)
         if self.runtime.precision == "int8":
@@ -97,8 +98,11 @@ class ChatModel(Prompted):
         for special in filter(None, self.tokenizer.all_special_tokens):
             prompt = prompt.replace(special, f"{special[0]} {special[1:]}")
         if templated := bool(self.tokenizer.chat_template):
-            turns = [{"role": "user", "content": prompt}]
-            prompt = self.tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
+            prompt = self.tokenizer.apply_chat_template(
+                self.messages(prompt), add_generation_prompt=True, tokenize=False
+            )
+        elif self.system:
+            prompt = f"{self.system}\n\n{prompt}"
         return list(self.tokenizer(prompt, add_special_tokens=not templated, verbose=False).input_ids)
 
     @torch.inference_mode()

@@ -1,5 +1,6 @@
 """The one prompt. What is the same for many questions comes first, so that a server can reuse the prefix."""
 
+import os
 import random
 import re
 from collections.abc import Callable, Sequence
@@ -32,7 +33,9 @@ _FIELD = re.compile(r"\{(\w+)\}")
 class Prompted:
     """What `chat:` and `openai:` share: the template, and the examples drawn from the training split."""
 
-    def __init__(self, template: str | None, shots: int, seed: int) -> None:
+    def __init__(self, template: str | None, shots: int, seed: int, system: str | None = None) -> None:
+        is_file = system is not None and os.path.isfile(os.path.expanduser(str(system)))
+        self.system = read_text(Path(str(system)).expanduser()).strip() if is_file else system and str(system)
         self.shots, self.seed = whole_number("shots", shots, 0), whole_number("seed", seed, 0)
         self.template = TEMPLATE if template is None else _read_template(Path(str(template)).expanduser(), shots)
         self.examples = ""
@@ -42,6 +45,10 @@ class Prompted:
     def prompt(self, query: Query) -> str:
         values = (numbered(query.dialogue), query.question, ABSTAIN if query.may_abstain else "", self.examples)
         return _FIELD.sub(lambda field: values[_FIELDS.index(field[1].lower())], self.template)
+
+    def messages(self, prompt: str) -> list[dict[str, str]]:
+        system = [{"role": "system", "content": self.system}] if self.system else []
+        return [*system, {"role": "user", "content": prompt}]
 
     def complete(self, prompts: Sequence[str], deliver: Callable[[int, Prediction], None]) -> None:
         """Deliver each prompt's index and its reply, unread: its `raw` text and tokens, or its `problem`."""
@@ -66,7 +73,7 @@ class Prompted:
 
     @property
     def prompt_digest(self) -> str:
-        return digest([self.template, ABSTAIN, self.examples])
+        return digest([self.template, ABSTAIN, self.examples, *filter(None, [self.system])])
 
     def _draw(self, examples: Sequence[Example]) -> None:
         if len(examples) < self.shots:

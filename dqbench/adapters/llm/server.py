@@ -10,10 +10,11 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
 from types import FrameType
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from dqbench import secrecy
+from dqbench.adapters.llm.prices import Prices, in_words
 from dqbench.adapters.llm.prompt import Prompted
 from dqbench.adapters.llm.replies import EMPTY, FILTERED, REFUSED, TOO_LONG, unread
 from dqbench.console import notice, warn
@@ -31,7 +32,7 @@ _SEEM_CUT = "prompts that the server seems to have cut"
 
 
 class ServerModel(Prompted):
-    incidental_options = ("concurrency", "retries", "timeout", "api_key_env")
+    incidental_options = ("concurrency", "retries", "timeout", "api_key_env", "price_in", "price_out", "price_cached")
     paid = True
 
     def __init__(
@@ -41,6 +42,7 @@ class ServerModel(Prompted):
         base_url: str | None = None,
         api_key_env: str = "OPENAI_API_KEY",
         template: str | None = None,
+        system: str | None = None,
         shots: int = 0,
         seed: int = 0,
         max_tokens: int = 1024,
@@ -49,8 +51,12 @@ class ServerModel(Prompted):
         concurrency: int = 8,
         retries: int = 6,
         timeout: float = 120,
+        price_in: float | None = None,
+        price_out: float | None = None,
+        price_cached: float | None = None,
     ) -> None:
-        super().__init__(template, shots, seed)
+        super().__init__(template, shots, seed, system)
+        self.prices = Prices.of(price_in, price_out, price_cached)
         try:
             import openai
         except ImportError:
@@ -86,6 +92,8 @@ class ServerModel(Prompted):
 
     def complete(self, prompts: Sequence[str], deliver: Callable[[int, Prediction], None]) -> None:
         """After a failure or Ctrl-C nothing more is sent, but what is under way is paid for, so it is awaited."""
+        if self.prices and prompts:
+            notice(in_words(self.prices.estimate(prompts, self.system, self.max_tokens)))
         waiting = enumerate(prompts)
         running: dict[Future[Prediction], int] = {}
         stop: BaseException | None = None
@@ -118,12 +126,13 @@ class ServerModel(Prompted):
                 prediction = completion
                 break
             if usage := completion.usage:
-                used.update(prompt=usage.prompt_tokens or 0, reply=usage.completion_tokens or 0)
+                used.update(_tokens(usage))
                 self._notice_cut(prompt, usage.prompt_tokens)
             prediction = _read_choice(next(iter(completion.choices or ()), None))
             if prediction.problem != EMPTY:
                 break
-        return replace(prediction, prompt_tokens=used.get("prompt"), reply_tokens=used.get("reply"))
+        prediction = replace(prediction, **cast(dict[str, Any], used))
+        return replace(prediction, cost=self.prices.cost(prediction)) if self.prices and used else prediction
 
     def _complete(self, prompt: str) -> Any:
         """The completion, or a failed `Prediction` if the server will not take this one prompt.
@@ -134,8 +143,9 @@ class ServerModel(Prompted):
 
         place, limit_name = f"The server at {self.client.base_url}", self.limit_name
         request: dict[str, Any] = self.request | {limit_name: self.max_tokens}
+        messages: Any = self.messages(prompt)
         try:
-            completion = self.client.chat.completions.create(messages=[{"role": "user", "content": prompt}], **request)
+            completion = self.client.chat.completions.create(messages=messages, **request)
             if hasattr(completion, "choices") and not getattr(completion, "error", None):
                 return completion
             message = f"{place} sent no chat completion: {secrecy.masked(str(completion)):.300}\nCheck --set base_url."
@@ -172,6 +182,16 @@ class ServerModel(Prompted):
             self.counts[_SEEM_CUT] += 1
             if self.counts[_SEEM_CUT] == 1:
                 warn(f"The server read {tokens:,} tokens of a prompt of {words:,} words. Raise its context length.")
+
+
+def _tokens(usage: Any) -> dict[str, int]:
+    """By the fields of `Prediction`. Not every server gives the two details."""
+    details = {
+        "cached_tokens": getattr(usage.prompt_tokens_details, "cached_tokens", None),
+        "reasoning_tokens": getattr(usage.completion_tokens_details, "reasoning_tokens", None),
+    }
+    totals = {"prompt_tokens": usage.prompt_tokens or 0, "reply_tokens": usage.completion_tokens or 0}
+    return totals | {key: count for key, count in details.items() if count}
 
 
 def _read_choice(choice: Any) -> Prediction:

@@ -48,7 +48,7 @@ def charts_of(benchmark: Benchmark, lines: Sequence[Line]) -> list[Chart]:
         if line.table == ERRORS and line.group in met
     ]
     drops = [
-        _point(line, line.attack + " (should fall)" * (line.expected == "fall"))
+        _point(line, line.attack + " (removal)" * (line.expected == "fall"))
         for line in lines
         if (line.table, line.group, line.setting) == (ROBUSTNESS, ATTACKED, "difference")
     ]

@@ -67,7 +67,7 @@ def _rows(axes: Axes, chart: Chart, systems: list[str]) -> float:
         axes.axhspan(stripe - 0.5, stripe + 0.5, color="0.95", linewidth=0, zorder=0)
     if chart.guide == "zero":
         axes.axvline(0, color="0.4", linewidth=0.6, zorder=1)
-    labels = [_wrapped(str(group), 21) for group in groups]
+    labels = [_wrapped(str(group), 24) for group in groups]
     axes.set_yticks(range(len(groups)), labels)
     axes.set(ylim=(len(groups) - 0.5, -0.5), xlabel=_value_label(chart))
     axes.tick_params(axis="y", length=0)

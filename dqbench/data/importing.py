@@ -1,0 +1,97 @@
+"""`dqbench data import`: transcripts and a spreadsheet of questions in, a data set out."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from dqbench.console import warn
+from dqbench.data import native, transcripts
+from dqbench.data.build import MAX_UTTERANCES
+from dqbench.data.export import require_exportable
+from dqbench.data.questions import Questions, read_questions
+from dqbench.data.transcripts.reading import FATES
+from dqbench.dialogue import Dialogue, Example
+from dqbench.errors import UserError, whole_number
+from dqbench.files import PathLike, write_json_lines
+
+
+class Source(TypedDict):
+    """One transcript. `lines` counts what became of those that are not blank."""
+
+    file: str
+    format: str
+    dialogues: list[str]
+    speakers: list[str]
+    utterances: int
+    lines: dict[str, int]
+    doubts: list[str]
+
+
+class Imported(TypedDict):
+    transcripts: list[Source]
+    questions: int
+    unanswerable: int
+    in_several_places: list[str]
+    out: str
+
+
+def import_transcripts(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    *,
+    questions: PathLike | None = None,
+    format: str | None = None,
+    utterances: int = MAX_UTTERANCES,
+) -> Imported:
+    """Write transcripts as a data set, with the `questions` of a CSV file. A dialogue has at most `utterances`.
+
+    >>> _ = open("talk.txt", "w").write("Ana: Where is it?\\nBen: In the van.")
+    >>> dqbench.import_transcripts("talk.txt", "talk.jsonl")["transcripts"][0]["speakers"]
+    ['Ana', 'Ben']
+    """
+    whole_number("--utterances", utterances, 1, MAX_UTTERANCES)
+    files = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | Path) else paths)]  # type: ignore[union-attr]
+    target = Path(out).expanduser()
+    require_exportable(target, [*files, *([questions] if questions else [])])
+    sources, dialogues = [], dict[str, Dialogue]()
+    for file in files:
+        reading = transcripts.read(file, format)
+        own = list(reading.dialogues(file.resolve().stem, utterances))
+        for position, dialogue in enumerate(own):
+            if dialogue.id in dialogues:  # Two tables may each number their conversations from 1.
+                own[position] = dialogue = replace(dialogue, id=f"{file.name}/{dialogue.id}")
+            if dialogues.setdefault(dialogue.id, dialogue) is not dialogue:
+                raise UserError(f"Several of the transcripts are named {file.name}. Rename {file}.")
+        sources.append(
+            Source(
+                file=str(file),
+                format=reading.format,
+                dialogues=[dialogue.id for dialogue in own],
+                speakers=list({name: None for dialogue in own for name in dialogue.speakers}),
+                utterances=sum(len(dialogue.utterances) for dialogue in own),
+                lines={fate: reading.lines[fate] for fate in FATES},
+                doubts=reading.doubts,
+            )
+        )
+    asked = read_questions(Path(questions).expanduser(), list(dialogues.values())) if questions else Questions()
+    for place in asked.several:
+        warn(f"{questions}, {place}. Each counts as right; a column 'utterance' chooses one.")
+    write_json_lines(target, _lines(dialogues.values(), asked.examples))
+    unanswerable = sum(not example.answers for example in asked.examples)
+    return Imported(
+        transcripts=sources,
+        questions=len(asked.examples),
+        unanswerable=unanswerable,
+        in_several_places=asked.several,
+        out=str(out),
+    )
+
+
+def _lines(dialogues: Iterable[Dialogue], examples: Sequence[Example]) -> Iterator[dict[str, Any]]:
+    by_dialogue: dict[str, list[Example]] = {}
+    for example in examples:
+        by_dialogue.setdefault(example.dialogue.id, []).append(example)
+    return (native.line(dialogue, by_dialogue.get(dialogue.id, [])) for dialogue in dialogues)

@@ -1,0 +1,60 @@
+"""A spreadsheet's CSV or TSV: its header is found under any title, and its separator by the header."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from dqbench.errors import UserError
+
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_LINES = 20
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`body` is the text below the header, which is on line `line`, under `titles` lines that are not blank."""
+
+    source: str
+    names: list[str]
+    separator: str
+    body: str
+    line: int
+    titles: int
+
+    def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
+        """Each row that is not empty, with its number as a spreadsheet shows it."""
+        reader = csv.reader(io.StringIO(self.body), delimiter=self.separator, strict=True, skipinitialspace=True)
+        number = self.line
+        try:
+            for number, row in enumerate(reader, self.line + 1):
+                cells = [cell.strip() for cell in row]
+                if any(cells[len(self.names) :]):
+                    raise csv.Error(f"it has more cells than the header, so a {self.separator!r} is not in quotes")
+                if any(cells) and [cell.lower() for cell in cells] != self.names:
+                    yield number, dict.fromkeys(self.names, "") | dict(zip(self.names, cells, strict=False))
+                number += 1
+        except csv.Error as error:
+            raise UserError(
+                f"{self.source}, row {max(number, self.line + 1)}: {error}. Save it again as CSV."
+            ) from None
+
+
+def find_sheet(text: str, source: str, columns: Mapping[str, Sequence[str]], required: Sequence[str]) -> Sheet | None:
+    """`columns` lists each one's spellings, the best first. Others keep their own names, in lower case."""
+    lines = text.split("\n", _MOST_TITLE_LINES)
+    for index, line in enumerate(lines[:_MOST_TITLE_LINES]):
+        for separator in (separator for separator in _SEPARATORS if separator in line[:2000]):
+            cells = next(csv.reader([line[:2000]], delimiter=separator, skipinitialspace=True))
+            names = [" ".join(cell.lower().split()) for cell in cells]
+            spelt = [re.sub(r"[_-]", " ", name) for name in names]
+            for column, spellings in columns.items():
+                if found := next((spelling for spelling in spellings if spelling in spelt), None):
+                    if spelt.count(found) > 1 and set(required) <= {*names, column}:
+                        raise UserError(f"{source}, line {index + 1}: two columns are named {found!r}. Rename one.")
+                    names[spelt.index(found)] = column
+            if set(required) <= set(names):
+                titles = sum(bool(title.strip(f" {separator}")) for title in lines[:index])
+                return Sheet(source, names, separator, "\n".join(lines[index + 1 :]), index + 1, titles)
+    return None

@@ -1,0 +1,44 @@
+"""A chat server on loopback."""
+
+import json
+import threading
+from collections import Counter
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+KEY = "sk-test-0123456789abcdef"
+
+
+class Server(ThreadingHTTPServer):
+    """`behave(question, attempt)` gives a reply's text, or a status and a body."""
+
+    request_queue_size = 64
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.behave = lambda question, attempt: "unanswerable"
+        self.attempts, self.answered, self.lock = Counter(), Counter(), threading.Lock()
+        self.options = {"base_url": f"http://127.0.0.1:{self.server_port}/v1"}
+        self.flags = ["-m", "openai:m", "-d", "demo", "--set", f"base_url={self.options['base_url']}"]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        prompt = self.server.request["messages"][-1]["content"]
+        with self.server.lock:
+            self.server.attempts[prompt] += 1
+        reply = self.server.behave(prompt.rpartition("Question: ")[2].split("\n")[0], self.server.attempts[prompt])
+        if not isinstance(reply, tuple):
+            self.server.answered[prompt] += 1
+            choice = {"message": {"role": "assistant", "content": reply}, "finish_reason": "stop"}
+            reply = 200, {"choices": [choice], "usage": {"prompt_tokens": 5000, "completion_tokens": 3}}
+        with suppress(OSError):  # The client may have given up.
+            self.send_response(reply[0])
+            self.send_header("Content-Type", "application/json")
+            self.send_header("retry-after-ms", "1")
+            self.end_headers()
+            self.wfile.write(json.dumps(reply[1]).encode())
+
+    def log_message(self, *arguments):
+        pass

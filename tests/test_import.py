@@ -1,0 +1,213 @@
+"""Transcripts, spreadsheets of questions, and MRQA."""
+
+import csv
+import html
+import io
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+import dqbench
+from dqbench import Answer, UserError, Utterance
+from dqbench.data import transcripts
+
+CASES = Path(__file__).parent / "cases/transcripts"
+WHERE, LEFT = "Where is the ladder?", "I left the ladder in the van."
+TWO = f"Ana: {WHERE}\nBen: {LEFT}"
+RIGHT = {
+    "zoom.vtt": f"Ana Ruiz: {WHERE}\nBen Oke: {LEFT}\nAna Ruiz: Thanks.",
+    "teams.vtt": f"Ana Ruiz: {WHERE}\nBen Oke: {LEFT}",
+    "irc.txt": "ana: where is the ladder?\nben: ana: I left the ladder in the van\ncy: the saw is in the shed",
+    "table.csv": f"Ana: {WHERE}\nBen: Note: I left it in the van.",
+    "long-name.txt": f"Dr. Maria de la Cruz Lopez: {LEFT}\nBen: Where is it?\nAna: No idea.",
+    "stage-direction.txt": f"{TWO}\nCy: Again?",
+    "continuation.txt": f"Ana: {WHERE}\nBen: Two things. The problem is this: {LEFT}\nAna: ok",
+}
+
+
+def read(text, name="talk.txt", format=None):
+    Path(name).write_text(text, encoding="utf-8", newline="")
+    reading = transcripts.read(Path(name), format)
+    return reading, "\n".join(map(str, reading.dialogues("d")))
+
+
+@pytest.mark.parametrize("path", sorted(CASES.iterdir()), ids=lambda path: path.name)
+def test_each_case_as_it_is_and_as_windows_saves_it(path):
+    for text in (path.read_text(), "\ufeff" + path.read_text().replace("\n", "\r\n") + "\r\n\r\n"):
+        reading, dialogue = read(text, path.name)
+        assert dialogue == RIGHT.get(path.name, TWO)
+        assert len(reading.doubts) == (path.name == "continuation.txt")
+
+
+def table(turns, separator):
+    buffer = io.StringIO()
+    csv.writer(buffer, delimiter=separator).writerows(
+        [("Time", "Speaker", "Text"), *(("9:15", *turn) for turn in turns)]
+    )
+    return buffer.getvalue()
+
+
+def each(template, escape=str):
+    return lambda turns: "".join(
+        template.format(k=k, who=who, text=escape(text)) for k, (who, text) in enumerate(turns, 1)
+    )
+
+
+WRITERS = [
+    (
+        "vtt",
+        lambda turns: (
+            "WEBVTT\n\nNOTE a: b\n\n"
+            + each("a/{k}-0\n00:01.000 --> 00:02.000\n<v {who}>{text}</v>\n\n", html.escape)(turns)
+        ),
+    ),
+    ("srt", each("{k}\n00:00:01,000 --> 00:00:02,000\n{who}: {text}\n\n")),
+    ("whatsapp", each("04.03.2024, 09:15 - {who}: {text}\n")),
+    ("whatsapp", each("[3/4/24, 9:15:01\u202fPM] {who}: {text}\n")),
+    ("zoom-chat", each("09:15:01 From {who} to Everyone:\n\t{text}\n")),
+    ("zoom-chat", each("09:15:01\t From  {who} : {text}\n")),
+    ("irc", each("09:15 <@{who}> {text}\n=== x has joined #y\n")),
+    ("name-above", each("{who}   0:05\n{text}\n\n")),
+    ("plain", each("{who}: {text}\n")),
+    ("plain", each("[00:01:02] **{who}**: {text}\n")),
+    ("plain", each("00:01:02\t{who}:\t{text}\n")),
+    ("csv", lambda turns: table(turns, ";")),
+    ("tsv", lambda turns: table(turns, "\t")),
+    (
+        "slack",
+        lambda turns: json.dumps(
+            [
+                {"ts": f"{k}.0", "user": who, "user_profile": {"real_name": who}, "text": html.escape(text)}
+                for k, (who, text) in enumerate(turns)
+            ],
+            indent=1,
+        ),
+    ),
+    ("convokit", lambda turns: "\n".join(json.dumps({"speaker": who, "text": text}) for who, text in turns)),
+]
+
+
+@pytest.mark.parametrize(("format", "write"), WRITERS, ids=[f"{k}-{name}" for k, (name, _) in enumerate(WRITERS)])
+def test_random_dialogues_come_back(format, write):
+    names = ["Ana", "Zoë", "小林", "bo_2"] + ["Dr. Li de Wit", "O'Neil-Day"] * (format != "irc")
+    words = [
+        "van",
+        "Note:",
+        "at",
+        "10:30",
+        "http://x.y/z",
+        '"no"',
+        "a,b;c",
+        "&",
+        "3<4",
+        "🙂",
+        "Ben:",
+        "(ha)",
+        "42",
+        "東京",
+    ]
+    for seed in range(25):
+        rng = random.Random(seed)
+        turns = [
+            (rng.choice(names), " ".join([*rng.choices(words, k=rng.randint(0, 8)), "ok"]))
+            for _ in range(rng.randint(2, 12))
+        ]
+        reading, dialogue = read(text := write(turns))
+        assert (reading.format, dialogue, reading.doubts) == (format, "\n".join(map(": ".join, turns)), [])
+        lines = len(turns) if format == "slack" else sum(bool(line.strip()) for line in text.split("\n"))
+        assert reading.lines.total() == lines
+
+
+def test_system_messages_are_dropped_and_counted():
+    ios = "[4/3/24, 09:14:00] Trip: \u200eMessages are encrypted.\n\u200e[4/3/24, 09:15:00] Ana: \u200eimage omitted\n"
+    android = '4/3/24, 09:15 - Ana changed the subject to "a: b"\n4/3/24, 09:15 - Ben: <Media omitted>\n'
+    reading, dialogue = read(f"{ios}{android}4/3/24, 09:16 - Ben: To buy\nMilk: two\n")
+    assert (dialogue, reading.lines) == ("Ben: To buy Milk: two", {"dropped": 4, "kept": 1, "joined": 1})
+    reading, dialogue = read("[09:15] <ana> hi\n[09:16]  * ben waves\n09:17 -!- cy has quit\ngarbled\n")
+    assert dialogue == "ana: hi\n#NOTE#: ben waves" and "line 4" in reading.doubts[0]
+
+
+def test_a_slack_export(cli):
+    Path("export/general").mkdir(parents=True)
+    Path("export/users.json").write_text(json.dumps([{"id": "U1", "real_name": "Ana"}, {"id": "U2", "name": "ben"}]))
+    day = [
+        {"ts": "10.0", "user": "U1", "text": "<@U2> see <http://x.y|this>"},
+        {"ts": "9.0", "user": "U2", "subtype": "channel_join", "text": "x"},
+    ]
+    Path("export/general/2024-03-04.json").write_text(json.dumps(day))
+    (source,) = cli("data", "import", "export", "--out", "x.jsonl", "--json").json["transcripts"]
+    assert (source["dialogues"], source["lines"]["dropped"]) == (["general"], 1)
+    assert json.loads(Path("x.jsonl").read_text())["utterances"] == [{"speakers": ["Ana"], "text": "@ben see this"}]
+
+
+def test_what_cannot_be_read_writes_nothing(cli):
+    faults = {
+        "just prose\nand more": "line 1: 'just prose'",
+        '{"a": 1}': "neither Slack's nor",
+        "speaker,text\nAna,ok\nBen,yes, no": "row 3",
+        'speaker,text\nAna,ok\nBen,"yes': "row 3",
+        "Ana: hi\n<ben> ho\nCy: ha\n<di> hu": "Choose with --format",
+    }
+    for text, words in faults.items():
+        Path("bad.txt").write_text(text)
+        outcome = cli("data", "import", CASES / "irc.txt", "bad.txt", "--out", "x.jsonl")
+        assert (outcome.code, words in outcome.err, Path("x.jsonl").exists()) == (2, True, False)
+    assert cli("data", "import", "bad.txt", "--format", "irc", "--out", "x.jsonl").code == 0
+    assert "is read by this command" in cli("data", "import", "bad.txt", "--format", "irc", "--out", "bad.txt").err
+
+
+def test_a_long_log_is_cut_into_parts():
+    read(each("<{who}> {text}\n")([("ana", f"word{k}") for k in range(25)]))
+    Path("q.csv").write_text("question,answer,dialogue\nWhat?,word12,talk.txt")
+    dqbench.import_transcripts("talk.txt", "x.jsonl", utterances=10)
+    assert dqbench.import_transcripts("talk.txt", "x.jsonl", questions="q.csv", utterances=10)["questions"] == 1
+    (example,) = dqbench.load_dataset("x.jsonl").examples
+    assert (example.dialogue.id, example.answers) == ("talk/2", (Answer("word12", 2, 0),))
+
+
+def test_questions_from_a_spreadsheet(cli, tiny):
+    rows = [
+        "My questions;;;;",
+        "Question;Answer;Utterance;Dialogue;Topic",
+        "Where is it?;In the VAN;;zoom;tools",
+        "Where is it?;the van;;zoom;tools",
+        "Who left it?;ben oke;;zoom;",
+        "What is lost?;the ladder;;zoom;",
+        ";;;;",
+        "What was left?;the ladder;1;teams.vtt;",
+        "Why?;;;teams;",
+    ]
+    Path("q.csv").write_text("\ufeff" + "\r\n".join(rows), newline="")
+    command = ["data", "import", CASES / "zoom.vtt", CASES / "teams.vtt", "--questions", "q.csv", "--out", "x.jsonl"]
+    outcome = cli(*command)
+    assert "row 6: 'the ladder' is in utterances 0, 1" in outcome.err and "--abstain" in outcome.out
+    where, who, _, chosen, why = dqbench.load_dataset("x.jsonl").examples
+    assert (where.answers, where.tags) == ((Answer("in the van", 1, 18), Answer("the van", 1, 21)), {"topic": "tools"})
+    assert (who.answers, chosen.answers, why.answers) == (
+        (Answer("Ben Oke", 1, 0, True),),
+        (Answer("the ladder", 1, 7),),
+        (),
+    )
+    assert dqbench.attack("shuffle", "lexical", "x.jsonl", abstain=True).results["attacked"] == 5
+    assert dqbench.train("bert", "x.jsonl", abstain=True, options=tiny).record["finished"]
+    before = Path("x.jsonl").read_text()
+    Path("q.csv").write_text("\n".join([*rows, "A?;the saw;;zoom;", "B?;ladder;;;", "C?;van;2;zoom;", "D?;lad;;zoom;"]))
+    outcome = cli(*command)
+    assert all(f"row {number}:" in outcome.err for number in (10, 11, 12, 13)) and Path("x.jsonl").read_text() == before
+    with pytest.raises(UserError, match="columns question and answer"):
+        dqbench.import_transcripts(CASES / "zoom.vtt", "y.jsonl", questions=CASES / "table.csv")
+
+
+def test_mrqa():
+    found = [{"text": "the van", "char_spans": [[12, 18]]}]
+    question = {"qid": "q", "question": "Where?", "answers": ["the van", "a lorry"], "detected_answers": found}
+    lines = [{"header": {"dataset": "X"}}, {"context": "The van? In the van.", "qas": [question]}]
+    Path("mrqa.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    (example,) = dqbench.load_dataset("mrqa.jsonl").examples
+    assert (example.answers[0], example.dialogue.utterances) == (
+        Answer("the van", 0, 12),
+        (Utterance((), "The van? In the van."),),
+    )
+    assert dqbench.load_run(dqbench.score({"q": "lorry"}, "mrqa.jsonl").path).metrics["em"] == 100

@@ -72,19 +72,20 @@ def time_pipeline(python, name, device, mode, data):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--reference", required=True, help="a Python that has transformers 4.57")
+    parser.add_argument("--reference", help="a Python that has transformers 4.57. Without one, only dqbench is timed")
+    parser.add_argument("--dataset", default="friendsqa")
     parser.add_argument("--model", default="distilbert/distilbert-base-cased-distilled-squad")
     parser.add_argument("--precisions", nargs="+", default=["auto"])
-    parser.add_argument("--every", type=int, default=10, help="use every Nth dialogue of FriendsQA test")
+    parser.add_argument("--every", type=int, default=10, help="use every Nth dialogue of the test split")
     parser.add_argument("--tuned", action="store_true", help="also time the pipeline in bf16 with 512 tokens")
     args = parser.parse_args()
 
-    data = dqbench.load_dataset("friendsqa")
+    data = dqbench.load_dataset(args.dataset)
     chosen = {dialogue.id for dialogue in data.dialogues[:: args.every]}
     data = data.with_examples(example for example in data.examples if example.dialogue.id in chosen)
     print(f"{len(data.examples)} questions, {args.model}")
     (answering, whole, device), *_ = [time_ours(args.model, precision, data) for precision in args.precisions]
-    for mode in ("default", "tuned")[: 1 + args.tuned]:
+    for mode in ("default", "tuned")[: 1 + args.tuned] if args.reference else ():
         theirs = time_pipeline(args.reference, args.model, device, mode, data)
         print(f"  dqbench answers {theirs[0] / answering:.1f} times as fast; whole process, {theirs[1] / whole:.1f}")
 

@@ -1,77 +1,35 @@
 """Trustworthy scores for question answering over multi-party dialogue."""
 
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from dqbench.adapters import Adapter, ModelSpec
-from dqbench.data import Dataset, load_dataset
-from dqbench.data.importing import import_transcripts
-from dqbench.dialogue import Alternative, Answer, Dialogue, Example, Knowledge, Prediction, Query, Utterance
-from dqbench.errors import AdapterError, UserError
-from dqbench.experiment import run_experiment
-from dqbench.processes import all_processes
-from dqbench.reports.display import show
-from dqbench.reports.report import report
-from dqbench.runs.ask import ask
-from dqbench.runs.attack import attack
-from dqbench.runs.attack_run import AttackResult
-from dqbench.runs.audit import audit
-from dqbench.runs.check import check
-from dqbench.runs.comparison import Comparison, compare
-from dqbench.runs.evaluation import estimate, evaluate
-from dqbench.runs.experiments import ExperimentResult
-from dqbench.runs.predictions import score
-from dqbench.runs.references import load_run, load_runs
-from dqbench.runs.store import Displayed, Run
-from dqbench.runs.suite import SuiteResult
-
 if TYPE_CHECKING:
-    from dqbench.training.job import train
+    from dqbench.api import *  # noqa: F403
+    from dqbench.training.job import train as train
 
-Displayed.show = show
+    __version__: str
+else:
 
-__all__ = [
-    "Adapter",
-    "AdapterError",
-    "Alternative",
-    "Answer",
-    "AttackResult",
-    "Comparison",
-    "Dataset",
-    "Dialogue",
-    "Example",
-    "ExperimentResult",
-    "Knowledge",
-    "ModelSpec",
-    "Prediction",
-    "Query",
-    "Run",
-    "SuiteResult",
-    "UserError",
-    "Utterance",
-    "all_processes",
-    "ask",
-    "attack",
-    "audit",
-    "check",
-    "compare",
-    "estimate",
-    "evaluate",
-    "import_transcripts",
-    "load_dataset",
-    "load_run",
-    "load_runs",
-    "report",
-    "run_experiment",
-    "score",
-    "show",
-    "train",
-]
+    def __getattr__(name: str) -> Any:
+        """Nothing is imported before it is used, so that `--help` is quick and only `train` brings torch."""
+        if name == "__version__":
+            from importlib.metadata import version
 
+            return version("dialogue-qa-bench")
+        if name == "train":
+            from dqbench.training.job import train
 
-def __getattr__(name: str) -> Any:
-    """`train` is imported on demand, since it brings torch."""
-    if name == "train":
-        from dqbench.training.job import train
+            return train
+        if name.isidentifier() and find_spec(f"{__name__}.{name}"):
+            return import_module(f"{__name__}.{name}")
+        from dqbench import api
 
-        return train
-    raise AttributeError(f"module 'dqbench' has no attribute {name!r}")
+        if name == "__all__":
+            return [*api.__all__, "train"]
+        if name in api.__all__:
+            return getattr(api, name)
+        raise AttributeError(f"module 'dqbench' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})

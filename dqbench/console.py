@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich import progress as bars
 from rich.console import Console
 
 from dqbench import processes, secrecy
@@ -41,6 +40,8 @@ def duration(seconds: float) -> str:
 @contextmanager
 def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
     """Show a bar with an estimate, or in a log file a line now and then. Yields `update(done, detail)`."""
+    from rich import progress as bars
+
     live = (stderr.is_terminal or stderr.is_jupyter) and not processes.rank()
     bar = bars.Progress(
         bars.TextColumn("{task.description}", markup=False),

@@ -1,8 +1,11 @@
 """The nouns that every other module shares. Offsets count characters, ends exclusive."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
+
+T = TypeVar("T")
 
 NOTE = "#NOTE#"
 """The speaker of a stage direction."""
@@ -34,6 +37,8 @@ class Utterance:
         if start is not None:
             fits = start >= 0 and any(fold(source[start : start + len(text)]) == fold(text) for source in sources)
             return start if fits else None
+        if sources and (at := sources[0].find(text)) >= 0 and is_whole(sources[0], at, at + len(text)):
+            return at  # The usual case, and the best.
         found = [
             (not is_whole(source, at, at + len(text)), not source.startswith(text, at), number, at)
             for number, source in enumerate(sources)
@@ -228,6 +233,20 @@ class Prediction:
     null_odds: float | None = None
 
 
+def for_last_dialogue(function: Callable[[Dialogue], T]) -> Callable[[Dialogue], T]:
+    """Remember the last result. A dialogue's questions come together, and hashing it would cost as much again."""
+    last: tuple[Dialogue, T] | None = None
+
+    def remembering(dialogue: Dialogue) -> T:
+        nonlocal last
+        found = last
+        if found is None or found[0] is not dialogue:
+            found = last = dialogue, function(dialogue)
+        return found[1]
+
+    return remembering
+
+
 def fold(text: str) -> str:
     """Lower-case `text` without moving any offset, which `str.lower` does after "İ"."""
     return text.replace("İ", "i").lower().replace("ς", "σ")
@@ -243,5 +262,7 @@ def occurrences(text: str, source: str) -> Iterator[int]:
 
 def is_whole(source: str, start: int, end: int) -> bool:
     """Does this part of `source` begin and end between words? "ten" in "often" does not."""
-    pairs = (source[edge - 1 : edge + 1] for edge in (start, end) if 0 < edge < len(source))
-    return not any(pair.isalnum() and not UNSPACED.search(pair) for pair in pairs)
+    for edge in (start, end):
+        if 0 < edge < len(source) and (pair := source[edge - 1 : edge + 1]).isalnum() and not UNSPACED.search(pair):
+            return False
+    return True

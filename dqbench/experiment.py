@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dqbench.console import notice
 from dqbench.errors import UserError, at_least
 from dqbench.files import PathLike, claimed, not_ours, starts_with, write_json
 from dqbench.reports.report import chosen_quote, report, require_replaceable
 from dqbench.reports.study import gather
+from dqbench.runs import spread
 from dqbench.runs.comparison import compare_systems
 from dqbench.runs.experiment_file import Overrides, read_experiment
 from dqbench.runs.experiments import ExperimentResult, Worker
@@ -25,6 +25,9 @@ def run_experiment(
     limit: int | None = None,
     dry_run: bool = False,
     device: str = "auto",
+    devices: str | Sequence[str] = (),
+    scheduler: str | None = None,
+    scheduler_options: Mapping[str, Any] | None = None,
     precision: str = "auto",
     data_dir: PathLike | None = None,
     out: PathLike | None = None,
@@ -33,11 +36,14 @@ def run_experiment(
 ) -> ExperimentResult:
     """Do what an experiment file lists and is not yet in `out`, by default ./runs/ and the file's name.
 
-    `preset`, `dataset`, `seeds` and `options` replace the file's. A failed cell is recorded, not raised.
+    `preset`, `dataset`, `seeds` and `options` replace the file's. A failed cell is recorded, not raised. Cells run
+    side by side on `devices`, such as "cuda:0,cuda:1", or as the jobs of a `scheduler`.
 
     >>> dqbench.run_experiment("reference_models/experiments/ladder.toml", seeds=[0, 1]).reports  # doctest: +SKIP
     """
     at_least("--limit", limit, 1)
+    if devices and (scheduler or device != "auto"):
+        raise UserError("--devices cannot go with --device or --scheduler. Leave one out.")
     experiment = read_experiment(path, Overrides(preset, dataset, seeds, options or {}))
     quote = chosen_quote(experiment.quote)
     if limit and any(is_reference(cell.model) for cell in experiment.cells):
@@ -55,10 +61,12 @@ def run_experiment(
     if summary.exists() and not starts_with(summary, '{\n "title": '):
         raise not_ours(summary)
     with claimed(folder):
-        outcomes = []
-        for number, cell in enumerate(experiment.cells, 1):
-            notice(f"[{number}/{len(experiment.cells)}] {cell}", "bold")
-            outcomes.append(worker.do(cell))
+        if scheduler:
+            outcomes = spread.on_cluster(worker, scheduler, scheduler_options or {})
+        elif devices:
+            outcomes = spread.on_devices(worker, [devices] if isinstance(devices, str) else devices)
+        else:
+            outcomes = list(map(worker.do, experiment.cells))
         finished = [place for outcome in outcomes for place in outcome.folders]
         comparisons = {
             benchmark.title: compare_systems(benchmark.systems)

@@ -17,6 +17,8 @@ import platformdirs
 from dqbench.errors import UserError
 
 PathLike = str | os.PathLike[str]
+_LINE = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+_SORTED = json.JSONEncoder(sort_keys=True, default=str).encode
 
 
 def cache_dir() -> Path:
@@ -31,7 +33,7 @@ def slug(name: str) -> str:
 
 def digest(value: Any) -> str:
     """A short, stable digest of JSON-like data."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    return hashlib.sha256(_SORTED(value).encode()).hexdigest()[:16]
 
 
 def plain_json(value: Any) -> Any:
@@ -119,8 +121,11 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def write_json_lines(path: Path, values: Iterable[Any]) -> None:
-    encode = json.JSONEncoder(ensure_ascii=False).encode
-    write_text(path, (encode(value) + "\n" for value in values))
+    write_text(path, map(json_line, values))
+
+
+def json_line(value: Any) -> str:
+    return _LINE(value) + "\n"
 
 
 @contextmanager

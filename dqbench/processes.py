@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from dqbench.dialogue import Example
 from dqbench.errors import UserError
+
+if TYPE_CHECKING:
+    from dqbench.dialogue import Example
 
 T = TypeVar("T")
 # Processes wait for each other only between whole pieces of work. One that dies is noticed at once.
@@ -98,7 +100,7 @@ def held_by_first(lock: AbstractContextManager[Any]) -> Iterator[None]:
         yield
 
 
-def own_share(examples: Sequence[Example]) -> list[Example]:
+def own_share(examples: Sequence["Example"]) -> list["Example"]:
     """This process's whole dialogues. The most text to read goes first, each to whoever has least."""
     if count() == 1:
         return list(examples)

@@ -10,6 +10,7 @@ from dqbench.dialogue import UNSPACED, Example
 QUESTION_TYPES = ("who", "where", "when", "what", "how", "why", "other")
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
+_WORD_BREAKS = _PUNCTUATION | {ord("'"): " "}
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 _QUESTION_WORD = re.compile(r"\b(who|whom|whose|where|when|what|which|how|why)\b", re.IGNORECASE)
 _SYNONYMS = {"whom": "who", "whose": "who", "which": "what"}
@@ -56,7 +57,8 @@ def question_type(example: Example) -> str:
 @lru_cache(maxsize=2**10)
 def content_words(text: str) -> frozenset[str]:
     """Normalised words that are not function words, cut to five letters so that inflections match."""
-    return frozenset(word[:5] for word in normalize(text.replace("'", " ")).split() if word not in _STOP_WORDS)
+    words = _ARTICLES.sub(" ", text.lower().translate(_WORD_BREAKS)).split()
+    return frozenset([word[:5] for word in words if word not in _STOP_WORDS])
 
 
 def says_no_answer(text: str) -> bool:

@@ -8,7 +8,6 @@
 
 import argparse
 import csv
-import json
 from importlib.resources import files
 from pathlib import Path
 from statistics import fmean
@@ -18,7 +17,6 @@ from dqbench.models.catalog import REFERENCE
 from dqbench.reports.formats import markdown_text
 from dqbench.reports.widgets import figure, interval, p_value
 from dqbench.runs import references
-from dqbench.runs.systems import group_systems
 from dqbench.scoring import METRICS
 
 HERE = Path(__file__).parent
@@ -42,31 +40,6 @@ WANTED_SEEDS = {
     **{("friendsqa", model, "quick"): 3 for model in ("bert", "limn", "graph")},
     **{(dataset, model, "base"): 1 for dataset in TITLES for model in ("bert", "limn")},
 }
-
-
-def name_of(run):
-    """DATASET-MODEL-PRESET, and then any setting that was changed."""
-    model = run.record["model"]
-    changed = [str(part) for pair in model["details"].get("changed", {}).items() for part in pair]
-    return "-".join([run.record["data"]["name"], model["name"], model["details"]["preset"], *changed])
-
-
-def keep(folder, command):
-    run = dqbench.load_run(folder)
-    name, data = name_of(run), dqbench.load_dataset(run.record["data"]["name"], run.record["data"]["split"])
-    if run.attack or run.record["protocol"] != "squad" or run.record["data"]["fingerprint"] != data.fingerprint:
-        raise SystemExit("Only a run on a whole, clean split under the squad protocol can be kept.")
-    earlier = dqbench.load_runs(f"ref:{name}") if f"ref:{name}" in references.names() else []
-    others = [other for other in earlier if other.seed != run.seed]
-    if len(group_systems([*others, run])) > 1:
-        raise SystemExit(f"This run differs from ref:{name} in more than its seed. Delete that file to replace it.")
-    kept = references.read_reference(name)["seeds"] if earlier else []
-    seeds = {seed["model"]["details"]["seed"]: seed for seed in [*kept, references.as_seed(run, command)]}
-    reference = references.Reference(
-        dataset=data.name, split=data.split, data=data.content_fingerprint, seeds=[seeds[n] for n in sorted(seeds)]
-    )
-    references.FOLDER.mkdir(exist_ok=True)
-    (references.FOLDER / f"{name}.json").write_text(json.dumps(reference, separators=(",", ":")) + "\n")
 
 
 def table(headers, rows):
@@ -157,7 +130,7 @@ def main():
     if args.keep:
         if not args.command:
             parser.error("--keep needs --command")
-        keep(args.keep, args.command)
+        references.keep(dqbench.load_run(args.keep), args.command)
     for path, text in pages():
         path.write_text(text, encoding="utf-8")
 

@@ -18,7 +18,7 @@ FILES = {
     for path in (ROOT / "dqbench").rglob("*.py")
 }
 ORDER = """dialogue errors secrecy processes console files text schema user_code plugins
-data scoring spans knowledge attacks models training adapters runs reports experiment cli""".split()  # noqa: SIM905
+data scoring spans knowledge attacks models training adapters runs reports experiment api cli""".split()  # noqa: SIM905
 
 
 def imported_modules(path):
@@ -67,6 +67,20 @@ for line in ("models", "eval -m lexical -d demo --out a", "score a/predictions.j
 sys.exit("torch" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+def test_help_loads_none_of_the_library():
+    for flags in (["--help"], ["--version"], ["eval", "--help"]):
+        done = subprocess.run(
+            [sys.executable, "-X", "importtime", "-m", "dqbench", *flags], capture_output=True, text=True
+        )
+        assert done.returncode == 0 and "dqbench" in done.stdout
+        assert not re.search(r"numpy|pydantic_core|dqbench\.(runs|data)", done.stderr)
+
+
+def test_the_reference_lists_every_public_name():
+    listed = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs/api.md").read_text()))
+    assert set(dqbench.__all__) <= listed
 
 
 @pytest.mark.parametrize("name", dqbench.__all__)

@@ -146,6 +146,7 @@ def test_what_cannot_be_read_writes_nothing(cli):
     faults = {
         "just prose\nand more": "line 1: 'just prose'",
         '{"a": 1}': "neither Slack's nor",
+        '```json\n[\n{\n"text": "hi"}]\n```': "malformed JSON",
         "speaker,text\nAna,ok\nBen,yes, no": "row 3",
         'speaker,text\nAna,ok\nBen,"yes': "row 3",
         "Ana: hi\n<ben> ho\nCy: ha\n<di> hu": "Choose with --format",

@@ -147,6 +147,11 @@ def language_model(backbones, tmp_path):
         if kind == "t5":
             config = t.T5Config(d_model=16, d_ff=16, d_kv=8, num_layers=1, num_heads=2, decoder_start_token_id=1, **ids)
             model = t.AutoModelForSeq2SeqLM.from_config(config)
+        elif kind in ("llama", "mistral"):
+            size = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+            window = {"sliding_window": 8} if kind == "mistral" else {}
+            config = t.AutoConfig.for_model(kind, num_key_value_heads=1, initializer_range=1.0, **size, **window, **ids)
+            model = t.AutoModelForCausalLM.from_config(config)
         else:
             config = t.GPT2Config(n_embd=16, n_layer=1, n_head=2, n_positions=positions, initializer_range=1.0, **ids)
             model = t.AutoModelForCausalLM.from_config(config)
@@ -198,8 +203,8 @@ def test_faults_lose_no_answer(server, demo):
     assert run.results["tokens"] == {"prompt": 12 * 2 * 5000, "reply": 12 * 2 * 3}
 
 
-def test_requests_overlap_up_to_the_limit(server):
-    together, inside, most = threading.Barrier(16, timeout=30), set(), []
+def test_requests_overlap_up_to_the_limit(server, demo):
+    together, inside, most = threading.Barrier(5, timeout=30), set(), []
 
     def behave(question, attempt):
         inside.add(threading.get_ident())
@@ -209,8 +214,9 @@ def test_requests_overlap_up_to_the_limit(server):
         return "unanswerable"
 
     server.behave = behave
-    dqbench.evaluate("openai:m", "demo", options=server.options | {"concurrency": 16, "retries": 0}, limit=48)
-    assert max(most) == 16
+    ten = demo.with_examples(list({example.cluster: example for example in demo.examples}.values())[:10])
+    dqbench.evaluate("openai:m", ten, options=server.options | {"concurrency": 5, "retries": 0})
+    assert max(most) == 5
 
 
 @pytest.mark.parametrize("fault", ["outage", "interrupt"])
@@ -392,3 +398,53 @@ def test_a_writer_makes_distractors_once_under_the_same_rules(server, cli, demo)
     assert (first["attacked"], first["skipped"]) == (7, {"the line holds the gold, or the gold's name": 1})
     assert first["examples"][0]["inserted"][0].partition(": ")[2].startswith("I dreamt")
     assert (again["signature"], server.attempts.total()) == (first["signature"], 8)
+
+
+def local(name, **options):
+    from dqbench.adapters import load_model
+
+    return load_model(dqbench.ModelSpec(name, {"max_tokens": 12} | options, precision="fp32")).adapter
+
+
+@pytest.mark.parametrize("kind", ["llama", "chat", "plain", "mistral"])
+def test_reading_a_dialogue_once_gives_the_replies_of_generate(language_model, demo, kind):
+    model, read = local(language_model(kind)), []
+    model.ends += range(40, 1500, 9)  # So that replies end at different steps.
+    model.model.get_input_embeddings().register_forward_hook(lambda _, inputs, output: read.append(inputs[0].numel()))
+    queries = [*demo.queries[:14], demo.queries[0]]
+    assert model.shares_prefixes == (kind != "mistral")
+    ours, tokens = model.predict(queries), sum(read)
+    model.shares_prefixes = False
+    assert [reply.raw for reply in ours] == [reply.raw for reply in model.predict(queries)]
+    assert len({reply.reply_tokens for reply in ours}) > 1
+    assert kind == "mistral" or tokens < (sum(read) - tokens) / 2
+
+
+def test_running_out_of_memory_halves_the_batch_and_goes_on(language_model, demo):
+    model = local(language_model("llama"))
+    expected, room = model.predict(demo.queries[:20]), 900
+
+    def limited(_, inputs):
+        if inputs[0].numel() > room:
+            raise RuntimeError("CUDA out of memory.")
+
+    model.model.get_input_embeddings().register_forward_pre_hook(limited)
+    assert model.predict(demo.queries[:20]) == expected and model.batch_tokens < 2 * room
+    room = 10
+    with pytest.raises(UserError, match="single prompt"):
+        model.predict(demo.queries[:20])
+
+
+def test_a_dialogues_first_request_is_answered_before_its_others_are_sent(server, demo):
+    dialogues, events = {e.question: e.dialogue.id for e in demo.examples}, []
+
+    def behave(question, attempt):
+        events.append((dialogues[question], "asked"))
+        time.sleep(0.005)
+        events.append((dialogues[question], "answered"))
+        return "unanswerable"
+
+    server.behave = behave
+    dqbench.evaluate("openai:m", demo, options=server.options)
+    for dialogue in demo.dialogues:
+        assert [event for own, event in events if own == dialogue.id][:2] == ["asked", "answered"]

@@ -1,11 +1,16 @@
-"""The command line: each command parses, calls the library and prints."""
+"""The command line: each command parses, calls the library and prints.
+
+A command imports what it needs when it runs, so that `--help` loads none of it.
+"""
 
 import io
 import sys
 import traceback
+from typing import Annotated
 
 import typer
 
+import dqbench
 from dqbench import processes
 from dqbench.cli import attack, compare, data, demo, experiments, knowledge, reports, scores, training
 from dqbench.console import notice
@@ -33,8 +38,19 @@ app.add_typer(data.app, name="data")
 app.add_typer(knowledge.app, name="knowledge")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"dqbench {dqbench.__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _join(context: typer.Context) -> None:
+def _join(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     if processes.launched() > 1:
         if context.invoked_subcommand not in ("eval", "attack", "train"):
             raise UserError("Only eval, attack and train run in several processes. Run this without the launcher.")

@@ -20,7 +20,7 @@ _NAMES = (
 
 @o.with_model_flags
 def attack(
-    spec: dqbench.ModelSpec,
+    spec: "dqbench.ModelSpec",
     name: Annotated[str, typer.Argument(help=_NAMES)],
     dataset: o.Dataset = "friendsqa",
     split: o.Split = "test",

@@ -9,13 +9,6 @@ import dqbench
 from dqbench.cli import options as o
 from dqbench.cli.output import emit
 from dqbench.console import notice
-from dqbench.data.build import MAX_UTTERANCES
-from dqbench.data.catalog import splits_of
-from dqbench.data.export import export as write_export
-from dqbench.data.export import require_exportable
-from dqbench.knowledge import KnowledgeChoice
-from dqbench.reports.display import say, stdout
-from dqbench.reports.terminal import audit_tables, import_summary
 
 app = typer.Typer(help="Fetch, audit, import and export data sets.", no_args_is_help=True)
 
@@ -26,6 +19,9 @@ AnySplit = Annotated[str | None, typer.Option(help="One split. Default: all.")]
 @app.command()
 def fetch(dataset: Name, split: AnySplit = None, data_dir: o.DataDir = None, as_json: o.Json = False) -> None:
     """Download and verify what is missing, and say where each split is."""
+    from dqbench.data.catalog import splits_of
+    from dqbench.reports.display import say
+
     splits = [dqbench.load_dataset(dataset, name, data_dir=data_dir) for name in splits_of(dataset, split)]
     lines = [f"{data.split}: {len(data):,} questions, {data.origin}" for data in splits]
     emit(as_json, {"files": {data.split: data.origin for data in splits}}, lambda: say(*lines))
@@ -40,6 +36,9 @@ def audit(
     as_json: o.Json = False,
 ) -> None:
     """Count a data set's contents, its known defects and its knowledge coverage."""
+    from dqbench.reports.display import stdout
+    from dqbench.reports.terminal import audit_tables
+
     result = dqbench.audit(dataset, split, knowledge=knowledge, data_dir=data_dir)
     emit(as_json, result, lambda: stdout().print(audit_tables(result)))
 
@@ -50,10 +49,13 @@ def import_transcripts(
     out: Annotated[Path, typer.Option(help="The JSON Lines file to write.")],
     questions: Annotated[Path | None, typer.Option(help="A CSV file with the columns question and answer.")] = None,
     form: o.TranscriptFormat = None,
-    utterances: Annotated[int, typer.Option(metavar="N", help="Cut dialogues into parts of N.")] = MAX_UTTERANCES,
+    utterances: Annotated[int | None, typer.Option(metavar="N", help="Cut dialogues into parts of N.")] = None,
     as_json: o.Json = False,
 ) -> None:
     """Turn meetings, chats and logs into a data set."""
+    from dqbench.reports.display import say
+    from dqbench.reports.terminal import import_summary
+
     result = dqbench.import_transcripts(transcripts, out, questions=questions, format=form, utterances=utterances)
     emit(as_json, result, lambda: say(*import_summary(result)))
 
@@ -70,6 +72,11 @@ def export(
     as_json: o.Json = False,
 ) -> None:
     """Write a split in dqbench's own format, or in another's layout."""
+    from dqbench.data.export import export as write_export
+    from dqbench.data.export import require_exportable
+    from dqbench.knowledge import KnowledgeChoice
+    from dqbench.reports.display import say
+
     data = dqbench.load_dataset(dataset, split, data_dir=data_dir)
     choice = KnowledgeChoice.of(knowledge, data, None, data_dir)
     require_exportable(out, [data.origin, *choice.files])
@@ -79,6 +86,6 @@ def export(
     emit(as_json, {"n": len(data), "out": str(out)}, lambda: say(f"Wrote {len(data):,} questions to {out}"))
 
 
-def advise_abstain(data: dqbench.Dataset) -> None:
+def advise_abstain(data: "dqbench.Dataset") -> None:
     if data.may_abstain:
         notice("This data set allows 'no answer': pass --abstain when you evaluate on the file.")

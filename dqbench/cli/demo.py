@@ -1,18 +1,20 @@
 """demo."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dqbench.cli import options as o
 from dqbench.cli.output import emit, quiet_stdout
-from dqbench.reports.differences import attack_tables, comparison_tables
-from dqbench.reports.display import say, stdout
-from dqbench.reports.report import report
-from dqbench.reports.terminal import run_tables
-from dqbench.runs.tour import Tour, tour
+
+if TYPE_CHECKING:
+    from dqbench.runs.tour import Tour
 
 
 def demo(out: o.Out = None, overwrite: o.Overwrite = False, as_json: o.Json = False) -> None:
     """Score, compare and attack two models on the built-in sample, and write the report."""
+    from dqbench.reports.report import report
+    from dqbench.runs.tour import tour
+
     with quiet_stdout():
         result = tour(out, overwrite=overwrite)
     page = result.folder / "report.html"
@@ -26,7 +28,11 @@ def demo(out: o.Out = None, overwrite: o.Overwrite = False, as_json: o.Json = Fa
     emit(as_json, value, lambda: _display(result, page))
 
 
-def _display(result: Tour, page: Path) -> None:
+def _display(result: "Tour", page: Path) -> None:
+    from dqbench.reports.differences import attack_tables, comparison_tables
+    from dqbench.reports.display import say, stdout
+    from dqbench.reports.terminal import run_tables
+
     steps = [("dqbench eval", run_tables(result.runs[-1]))]
     steps += [("dqbench compare", comparison_tables(result.comparison))] if result.comparison else []
     for command, tables in [*steps, ("dqbench attack distractor", attack_tables(result.attack))]:

@@ -7,10 +7,6 @@ import typer
 
 from dqbench.cli import options as o
 from dqbench.cli.output import emit
-from dqbench.knowledge.measure import measure_predictors
-from dqbench.knowledge.training import train_predictors
-from dqbench.reports.display import stdout
-from dqbench.reports.models import predictor_scores
 
 app = typer.Typer(help="Train and measure the predictors behind --knowledge predicted.", no_args_is_help=True)
 
@@ -24,6 +20,8 @@ def train(
     as_json: o.Json = False,
 ) -> None:
     """Train the linker and the relation classifier, keep them in the cache, and measure them."""
+    from dqbench.knowledge.training import train_predictors
+
     train_predictors(knowledge or (), data_dir=data_dir)
     score(data_dir, as_json)
 
@@ -31,5 +29,9 @@ def train(
 @app.command()
 def score(data_dir: o.DataDir = None, as_json: o.Json = False) -> None:
     """Measure predicted knowledge against gold on FriendsQA dev."""
+    from dqbench.knowledge.measure import measure_predictors
+    from dqbench.reports.display import stdout
+    from dqbench.reports.models import predictor_scores
+
     scores = measure_predictors(data_dir=data_dir)
     emit(as_json, scores, lambda: stdout().print(predictor_scores(scores)))

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from dqbench.adapters import ModelSpec
+import dqbench
 from dqbench.errors import UserError
 
 MODEL_HELP = "A name from 'dqbench models', hf:NAME, file.py:Object or module:Object."
@@ -51,8 +51,8 @@ def _model_spec(
     no_train: NoTrain = False,
     device: Device = "auto",
     precision: Precision = "auto",
-) -> ModelSpec:
-    return ModelSpec(model, parse_settings(settings), checkpoint, not no_train, device, precision)
+) -> "dqbench.ModelSpec":
+    return dqbench.ModelSpec(model, parse_settings(settings), checkpoint, not no_train, device, precision)
 
 
 def with_model_flags(command: Callable[..., None]) -> Callable[..., None]:

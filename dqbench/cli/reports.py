@@ -10,8 +10,6 @@ from typer import Option
 import dqbench
 from dqbench.cli import options as o
 from dqbench.cli.output import emit
-from dqbench.reports.display import say
-from dqbench.reports.report import format_of
 
 
 def report(
@@ -37,6 +35,9 @@ def report(
     as_json: o.Json = False,
 ) -> None:
     """Write a page to explore, or tables for a paper."""
+    from dqbench.reports.display import say
+    from dqbench.reports.report import format_of
+
     form = format_of(form, out)
     out = out or (Path("report.html") if form == "html" else None)
     text = dqbench.report(

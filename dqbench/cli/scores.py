@@ -7,17 +7,13 @@ from typing import Annotated
 import typer
 
 import dqbench
-from dqbench.adapters.llm.prices import in_words
 from dqbench.cli import options as o
 from dqbench.cli.output import emit, quiet_stdout
-from dqbench.data.transcripts import read_transcript
-from dqbench.reports.display import say, stdout
-from dqbench.reports.terminal import answer_in_place, findings_list
 
 
 @o.with_model_flags
 def evaluate(
-    spec: dqbench.ModelSpec,
+    spec: "dqbench.ModelSpec",
     dataset: o.Dataset = "friendsqa",
     split: o.Split = "test",
     knowledge: o.Knowledge = None,
@@ -34,6 +30,9 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:
     """Ask a model every question of a split, and score it."""
+    from dqbench.adapters.llm.prices import in_words
+    from dqbench.reports.display import say
+
     if estimate:
         cost = dqbench.estimate(spec, dataset, split, limit=limit, abstain=abstain, data_dir=data_dir)
         return emit(as_json, cost, lambda: say(in_words(cost)))
@@ -106,7 +105,7 @@ def score(
 
 @o.with_model_flags
 def ask(
-    spec: dqbench.ModelSpec,
+    spec: "dqbench.ModelSpec",
     transcript: Annotated[Path, typer.Argument(help="A transcript, as data import reads them.")],
     question: Annotated[str, typer.Argument(help="The question, in quotation marks.")],
     abstain: o.Abstain = False,
@@ -116,6 +115,10 @@ def ask(
     as_json: o.Json = False,
 ) -> None:
     """Answer one question about a transcript."""
+    from dqbench.data.transcripts import read_transcript
+    from dqbench.reports.display import stdout
+    from dqbench.reports.terminal import answer_in_place
+
     dialogue = read_transcript(transcript, form)
     with quiet_stdout():
         answer = dqbench.ask(
@@ -131,11 +134,14 @@ def ask(
 
 @o.with_model_flags
 def check(
-    spec: dqbench.ModelSpec,
+    spec: "dqbench.ModelSpec",
     name: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="The same as --model.")] = None,
     as_json: o.Json = False,
 ) -> None:
     """Test an adapter or an architecture. Exits 1 if it fails."""
+    from dqbench.reports.display import stdout
+    from dqbench.reports.terminal import findings_list
+
     if (name and spec.model) or (not name and spec.is_empty):
         raise dqbench.UserError("Name one model, as in: dqbench check mine.py:answer")
     with quiet_stdout():

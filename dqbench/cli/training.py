@@ -7,19 +7,14 @@ from typing import Annotated
 import typer
 
 import dqbench
-from dqbench.adapters import lookup
 from dqbench.cli import options as o
 from dqbench.cli.output import confirmation, emit, quiet_stdout
-from dqbench.data.catalog import has_splits
-from dqbench.models.catalog import REFERENCE
-from dqbench.reports.display import say, stdout
-from dqbench.reports.models import checkpoint_summary, model_listing
-from dqbench.runs import references
-from dqbench.training.manifest import cached_checkpoints
 
 
 def train(
-    model: Annotated[str, typer.Option("--model", "-m", help=f"{', '.join(REFERENCE)}, or file.py:Class.")],
+    model: Annotated[
+        str, typer.Option("--model", "-m", help="bert, limn, graph or another of 'dqbench models'; or file.py:Class.")
+    ],
     dataset: o.Dataset = "friendsqa",
     preset: Annotated[str, typer.Option(help="quick or base for a CPU, paper for a GPU.")] = "quick",
     seed: o.Seed = 0,
@@ -37,6 +32,10 @@ def train(
     as_json: o.Json = False,
 ) -> None:
     """Train a reference model or your own. The same command resumes an interrupted training."""
+    from dqbench.data.catalog import has_splits
+    from dqbench.reports.display import say, stdout
+    from dqbench.reports.models import checkpoint_summary
+
     with quiet_stdout():
         checkpoint = dqbench.train(
             model,
@@ -67,6 +66,12 @@ def train(
 
 def models(as_json: o.Json = False) -> None:
     """List what --model can name, the measured ref: runs, and the checkpoints in the cache."""
+    from dqbench.adapters import lookup
+    from dqbench.reports.display import stdout
+    from dqbench.reports.models import model_listing
+    from dqbench.runs import references
+    from dqbench.training.manifest import cached_checkpoints
+
     names = lookup.DESCRIPTIONS | {name: f"plug-in: {target}" for name, target in lookup.MODELS.installed.items()}
     names |= dict.fromkeys(("file.py:Object", "module:Object"), "your own adapter or architecture")
     measured = {name: references.read_reference(name) for name in references.names()}

@@ -1,6 +1,6 @@
 """From a data set's name or path to a checked `Dataset`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from dqbench.console import warn
 from dqbench.data import hub, layouts
 from dqbench.data.build import Faults, Remarks
 from dqbench.data.dataset import AttackInfo, Dataset
-from dqbench.data.records import Record, read_json
+from dqbench.data.records import Record, each_record, read_json
 from dqbench.data.sources import SOURCES, data_folder, fetch, is_edited, released_source
 from dqbench.data.traits import NAMED, traits_of
 from dqbench.dialogue import Dialogue, Example, Knowledge
@@ -51,7 +51,7 @@ def load_dataset(
         raise unknown("data set", name, NAMED, "Or give hf:NAME or the path of a file that exists.")
     if path.suffix.lower() == ".parquet":
         return _build(name, "file", hub.read_rows(path, split), name, abstain)
-    data = _build(name, "file", read_json(path), name, abstain)
+    data = _build(name, "file", each_record(path), name, abstain)
     source = released_source(path, data.remarks.layouts, {example.id for example in data.examples})
     return replace(data, note=_EDITED) if source and is_edited(path, source) else data
 
@@ -110,7 +110,7 @@ def _built_in(name: str, split: str, data_dir: PathLike | None, *, keep_knowledg
 def _build(
     name: str,
     split: str,
-    records: Sequence[Record],
+    records: Iterable[Record],
     origin: str,
     may_abstain: bool,
     note: str = "",

@@ -44,7 +44,7 @@ def import_transcripts(
     *,
     questions: PathLike | None = None,
     format: str | None = None,
-    utterances: int = MAX_UTTERANCES,
+    utterances: int | None = None,
 ) -> Imported:
     """Write transcripts as a data set, with the `questions` of a CSV file. A dialogue has at most `utterances`.
 
@@ -52,14 +52,14 @@ def import_transcripts(
     >>> dqbench.import_transcripts("talk.txt", "talk.jsonl")["transcripts"][0]["speakers"]
     ['Ana', 'Ben']
     """
-    whole_number("--utterances", utterances, 1, MAX_UTTERANCES)
+    most = whole_number("--utterances", MAX_UTTERANCES if utterances is None else utterances, 1, MAX_UTTERANCES)
     files = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | Path) else paths)]  # type: ignore[union-attr]
     target = Path(out).expanduser()
     require_exportable(target, [*files, *([questions] if questions else [])])
     sources, dialogues = [], dict[str, Dialogue]()
     for file in files:
         reading = transcripts.read(file, format)
-        own = list(reading.dialogues(file.resolve().stem, utterances))
+        own = list(reading.dialogues(file.resolve().stem, most))
         for position, dialogue in enumerate(own):
             if dialogue.id in dialogues:  # Two tables may each number their conversations from 1.
                 own[position] = dialogue = replace(dialogue, id=f"{file.name}/{dialogue.id}")

@@ -1,6 +1,7 @@
 """Recognise which layout a file's objects are in, and hand them to its reader."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from dqbench.data import friendsqa, molweni, mrqa, native, squad
 from dqbench.data.build import Remarks
@@ -8,9 +9,12 @@ from dqbench.data.records import Record
 from dqbench.dialogue import Example
 
 
-def read(records: Sequence[Record], remarks: Remarks) -> Iterator[Example]:
+def read(source: Iterable[Record], remarks: Remarks) -> Iterator[Example]:
     """Every question that can be read. The faults of the others are noted in `remarks`."""
-    if records[0].has("context") and records[0].has("question") and not mrqa.is_mrqa(records[0]):
+    rest = iter(source)
+    first = next(rest)
+    records = chain([first], rest)
+    if first.has("context") and first.has("question") and not mrqa.is_mrqa(first):
         yield from squad.read_rows(records, remarks)
         return
     for index, record in enumerate(records):

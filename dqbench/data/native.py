@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any
 
@@ -86,7 +86,13 @@ def line(dialogue: Dialogue, examples: Sequence[Example]) -> dict[str, Any]:
 def _utterance(record: Record) -> Utterance:
     if not record.has("speakers") and not record.has("speaker"):
         raise record.error("'speakers' is missing. List the names, or give [] for a plain passage.")
-    return Utterance(record.strings("speakers") or record.strings("speaker"), record.get("text", str))
+    return Utterance(_shared(record.strings("speakers") or record.strings("speaker")), record.get("text", str))
+
+
+@lru_cache(maxsize=2**12)
+def _shared(speakers: tuple[str, ...]) -> tuple[str, ...]:
+    """One copy of a name, however often it speaks."""
+    return speakers
 
 
 def _answer(dialogue: Dialogue, moved: Callable[[], None], record: Record) -> Answer:

@@ -71,7 +71,7 @@ def _merged(example: Example, earlier: Example | None) -> Example:
 def _placed(row: dict[str, str], dialogues: Sequence[Dialogue]) -> tuple[Dialogue, tuple[Answer, ...]]:
     if not row["question"]:
         raise UserError("the question is empty. Give it, or remove the row.")
-    candidates, text = _named(row.get("dialogue", ""), dialogues), " ".join(row["answer"].split())
+    candidates, text = _named(row.get("dialogue", ""), dialogues), row["answer"]
     places = [(dialogue, _places(text, dialogue) if text else ()) for dialogue in candidates]
     places = [(dialogue, answers) for dialogue, answers in places if answers or not text]
     if not places:

@@ -41,20 +41,26 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    del content
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: Path) -> list["Record"]:
     """The objects of a file that holds one JSON object, a list of them, or JSON Lines."""
-    records: list[Record] = []
+    return list(each_record(path))
+
+
+def each_record(path: Path) -> Iterator["Record"]:
+    """As `read_json`, but a line is parsed only when its turn comes."""
+    empty = True
     for line, value in read_json_values(path):
+        empty &= value == []
         if isinstance(value, list):
-            records += [Record.of(item, f"{path}, item {index}") for index, item in enumerate(value, 1)]
+            yield from (Record.of(item, f"{path}, item {index}") for index, item in enumerate(value, 1))
         else:
-            records.append(Record.of(value, f"{path}, line {line}"))
-    if not records:
+            yield Record.of(value, f"{path}, line {line}")
+    if empty:
         raise UserError(f"{path} is empty. It should hold JSON or JSON Lines.")
-    return records
 
 
 def read_json_values(path: Path) -> Iterator[tuple[int, Any]]:
@@ -106,7 +112,10 @@ class Record:
     def raw(self, key: str) -> Any:
         if key in self.fields:
             return self.fields[key]
-        return next((value for name, value in self.fields.items() if name.lower() == key), None)
+        for name, value in self.fields.items():
+            if name.lower() == key:
+                return value
+        return None
 
     def has(self, key: str) -> bool:
         return self.raw(key) is not None
@@ -138,6 +147,8 @@ class Record:
 
     def convert(self, key: str, value: Any, kind: type[T]) -> T:
         """Check a value's type, allowing for tools that write 3 as 3.0 or "3", and "3" as 3."""
+        if type(value) is kind:
+            return value
         if type(value) is float and value.is_integer() and kind is not float:
             value = int(value)
         if type(value) is int and (kind in (str, float) or (kind is bool and value in (0, 1))):

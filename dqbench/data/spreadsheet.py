@@ -29,10 +29,10 @@ class Sheet:
         number = self.line
         try:
             for number, row in enumerate(reader, self.line + 1):
-                cells = [cell.strip() for cell in row]
+                cells = [" ".join(cell.split()) for cell in row]
                 if any(cells[len(self.names) :]):
                     raise csv.Error(f"it has more cells than the header, so a {self.separator!r} is not in quotes")
-                if any(cells) and [cell.lower() for cell in cells] != self.names:
+                if any(cell.strip("`") for cell in cells) and [cell.lower() for cell in cells] != self.names:
                     yield number, dict.fromkeys(self.names, "") | dict(zip(self.names, cells, strict=False))
                 number += 1
         except csv.Error as error:

@@ -1,6 +1,6 @@
 """SQuAD, nested as released or in rows as on the Hub. A passage is one utterance with no speaker."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from dqbench.data.build import Remarks, make_answer, make_dialogue, read_answers
 from dqbench.data.records import Record
@@ -17,7 +17,7 @@ def read(paragraph: Record, passage_id: str, remarks: Remarks) -> Iterator[Examp
             yield _example(question, dialogue, question.children("answers"), remarks)
 
 
-def read_rows(rows: Sequence[Record], remarks: Remarks) -> Iterator[Example]:
+def read_rows(rows: Iterable[Record], remarks: Remarks) -> Iterator[Example]:
     """Rows hold one question each, with its answers as parallel lists."""
     passages: dict[str, Dialogue] = {}
     for row in rows:

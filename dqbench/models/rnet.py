@@ -12,7 +12,7 @@ from dqbench.models.base import Architecture, Output, Stages
 from dqbench.models.blocks.heads import Answerability, independent_spans
 from dqbench.models.blocks.knowledge_graph import GraphFusion, GraphOptions, with_edges
 from dqbench.models.blocks.pooling import MASKED, masked_mean
-from dqbench.models.blocks.recurrent import BiGru, WordEncoder, take
+from dqbench.models.blocks.recurrent import BiGru, WordEncoder, outside_autocast, take
 from dqbench.models.settings import ModelSettings
 from dqbench.schema import Count
 from dqbench.spans.attention import attend
@@ -119,7 +119,7 @@ class Rnet(Architecture):
         top = question[..., -hidden.shape[2] :]
         _, state = self.pool(top, asked, masked_mean(top, asked))
         start, pooled = self.point(hidden, batch.segment >= 0, state)
-        state = self.step(pooled, state)
+        state = outside_autocast(self.step, pooled, state)
         end, _ = self.point(hidden, batch.segment >= 0, state)
         spans = independent_spans(torch.stack([start, end], -1), batch)
         no_answer, loss = self.answerability(state, spans, batch)

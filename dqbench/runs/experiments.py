@@ -100,7 +100,8 @@ class Worker:
 
     def do(self, cell: Cell) -> Outcome:
         """Each step returns at once if it is finished, and resumes if it was cut."""
-        outcome = Outcome(cell, DONE)
+        cells, outcome = self.experiment.cells, Outcome(cell, DONE)
+        notice(f"[{cells.index(cell) + 1}/{len(cells)}] {cell}", "bold")
         try:
             self._steps(cell, outcome)
         except Exception as error:  # One cell's failure, whatever it is, must not cost the night's other work.

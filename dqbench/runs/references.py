@@ -4,6 +4,7 @@ They are kept as positions and probabilities, with no dialogue text, and are sco
 the data. The result is an ordinary run, in the cache.
 """
 
+import json
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -16,12 +17,12 @@ from dqbench.data import Dataset, load_dataset
 from dqbench.data.records import read_json
 from dqbench.dialogue import Dialogue, Prediction, fold
 from dqbench.errors import UserError, choose
-from dqbench.files import PathLike, cache_dir, digest
+from dqbench.files import PathLike, cache_dir, digest, slug, write_text
 from dqbench.runs.record import ModelRecord, describe
 from dqbench.runs.store import Run, open_run
 from dqbench.runs.writer import writing
 from dqbench.scoring import METRIC_VERSION, means, score_row
-from dqbench.scoring.results import Scores
+from dqbench.scoring.results import Scores, scores_of
 
 PREFIX = "ref:"
 FOLDER = Path(__file__).parent / "reference"
@@ -99,11 +100,40 @@ def names() -> list[str]:
 
 
 def read_reference(name: str) -> Reference:
-    return schema.checked(Reference, read_json(FOLDER / f"{name.removeprefix(PREFIX)}.json")[0].fields)
+    return _read(FOLDER / f"{name.removeprefix(PREFIX)}.json")
+
+
+def _read(path: Path) -> Reference:
+    return schema.checked(Reference, read_json(path)[0].fields)
 
 
 def seeds(reference: Reference) -> list[int]:
     return [seed["model"]["details"].get("seed", 0) for seed in reference["seeds"]]
+
+
+def keep(run: Run, command: str, folder: Path | None = None) -> str:
+    """Add a trained model's run to its `ref:`, in `folder` or else in the package, and return the name.
+
+    That is DATASET-MODEL-PRESET, and then each setting that was changed.
+    """
+    about, model = run.record["data"], run.record["model"]
+    data = load_dataset(about["name"], about["split"])
+    if run.attack or run.record["protocol"] != "squad" or about["fingerprint"] != data.fingerprint:
+        raise UserError("Only a run on a whole, clean split under the squad protocol can be kept.")
+    changed = [slug(str(part)) for pair in model["details"].get("changed", {}).items() for part in pair]
+    name = "-".join([data.name, model["name"], model["details"]["preset"], *changed])
+    path = (folder or FOLDER) / f"{name}.json"
+    by_seed = {seed["model"]["details"]["seed"]: seed for seed in (_read(path)["seeds"] if path.exists() else [])}
+    by_seed[run.seed] = as_seed(run, command)
+    recipes = [
+        [seed["model"]["details"]["training"][key] for key in ("settings", "options")] for seed in by_seed.values()
+    ]
+    if any(recipe != recipes[0] for recipe in recipes):
+        raise UserError(f"This run differs from {path} in more than its seed. Delete that file to replace it.")
+    ordered = [by_seed[number] for number in sorted(by_seed)]
+    reference = Reference(dataset=data.name, split=data.split, data=data.content_fingerprint, seeds=ordered)
+    write_text(path, [json.dumps(reference, separators=(",", ":")), "\n"])
+    return PREFIX + name
 
 
 def as_seed(run: Run, command: str) -> ReferenceSeed:
@@ -115,7 +145,7 @@ def as_seed(run: Run, command: str) -> ReferenceSeed:
         command=command,
         knowledge=run.record["data"]["knowledge"],
         counts=run.results.get("counts", {}),
-        metrics=run.metrics,
+        metrics=scores_of(run.metrics),
         positions=[_position(row.prediction, dialogues[row.id]) for row in run.rows],
         no_answer_probabilities=[_rounded(p.no_answer_probability) for p in predictions],
         confidences=[_rounded(p.confidence) for p in predictions],

@@ -2,8 +2,9 @@
 
 import contextlib
 import json
+import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -13,7 +14,17 @@ from dqbench.console import warn
 from dqbench.data import Dataset
 from dqbench.dialogue import UNSPACED
 from dqbench.errors import UserError
-from dqbench.files import PathLike, claimed, digest, not_ours, refuse_inputs, slug, starts_with, write_json_lines
+from dqbench.files import (
+    PathLike,
+    claimed,
+    digest,
+    json_line,
+    not_ours,
+    refuse_inputs,
+    slug,
+    starts_with,
+    write_json_lines,
+)
 from dqbench.runs.record import RunRecord, read_record
 from dqbench.runs.scorer import Scorer
 from dqbench.runs.store import BEGINNINGS, DATA, PREDICTIONS, SUMMARY, Run, open_run
@@ -54,6 +65,8 @@ class RunWriter:
         # A process that outlives its command goes on writing, so a part's name says which run it is of.
         self._part = f"{_PART}{digest([record['model']['identity'], _questions(record), record['data']])}"
         self._log = folder / (f"{self._part}-{processes.rank()}.jsonl" if processes.rank() else PREDICTIONS)
+        self._logged: list[str] = []
+        self._shared: dict[Hashable, tuple[dict[str, float], dict[str, str], list[str]]] = {}
         self.finished, self.saved = processes.on_first(lambda: self._open(overwrite))
 
     def _open(self, overwrite: bool) -> tuple[Run | None, dict[str, Row]]:
@@ -104,11 +117,20 @@ class RunWriter:
 
     def add(self, rows: Sequence[Row]) -> None:
         try:
-            with self._log.open("a", encoding="utf-8") as file:
-                file.writelines(json.dumps(row.to_json()) + "\n" for row in rows)
+            with self._log.open("a", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                file.writelines(json_line(row.to_json()) for row in rows)
         except OSError as error:
             raise UserError(f"Cannot write {self._log}: {error.strerror}.") from error
-        self.saved.update((row.id, row) for row in rows)
+        self.saved.update((row.id, self._lean(row)) for row in rows)
+        self._logged += [row.id for row in rows]
+
+    def _lean(self, row: Row) -> Row:
+        """Rows share their scores, slices and flags, of which there are few different ones."""
+        key = (*row.scores.items(), *row.slices.items(), *row.flags)
+        scores, slices, flags = self._shared.setdefault(key, (row.scores, row.slices, row.flags))
+        return Row(
+            row.id, row.prediction, scores, row.dialogue, slices, flags, row.paraphrase_of, row.error, row.unscored
+        )
 
     def finish(self, counts: dict[str, int] | None = None, scorer: Scorer | None = None) -> Run:
         """`counts` are the adapter's own, for the questions that this process asked."""
@@ -119,7 +141,11 @@ class RunWriter:
 
     def _close(self, counts: dict[str, int], scorer: Scorer) -> Run:
         rows = scorer.completed(self.data.examples, [self.saved[example.id] for example in self.data.examples])
-        self._rewrite(rows)
+        if scorer.metrics or self._logged != [row.id for row in rows]:
+            self._rewrite(rows)
+        else:  # The log is already the whole run, in order.
+            with self._log.open("ab") as file:
+                os.fsync(file.fileno())
         self.data.save(self.folder / DATA)
         record = self.record.copy()
         record["results"] = summarize(rows)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dqbench.dialogue import Example, Prediction
+from dqbench.dialogue import Example, Prediction, for_last_dialogue
 from dqbench.scoring.metrics import usable, words_of
 
 KINDS = {
@@ -19,6 +19,7 @@ KINDS = {
     "wrong_utterance": "is in another utterance",
     "no_span": "is nowhere in the dialogue",
 }
+_speakers = for_last_dialogue(lambda dialogue: dialogue.speakers)
 
 
 def error_kind(example: Example, prediction: Prediction, exact: bool, is_span: bool, protocol: str) -> str:
@@ -56,7 +57,7 @@ def _is_part(part: Sequence[str], whole: Sequence[str]) -> bool:
 
 def _is_another_person(said: Sequence[str], gold: Sequence[Sequence[str]], example: Example, protocol: str) -> bool:
     """The gold names a person if it holds their first name, or is a part of their name."""
-    names = [name for speaker in example.dialogue.speakers if (name := words_of(speaker, protocol))]
+    names = [name for speaker in _speakers(example.dialogue) if (name := words_of(speaker, protocol))]
     given = {name for name in names if said and set(said) <= set(name)}
     right = (
         {name for name in names for words in gold if name[0] in words or set(words) <= set(name)} if given else set()

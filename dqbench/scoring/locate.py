@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from dqbench.dialogue import Dialogue, Prediction, is_whole, occurrences
+from dqbench.dialogue import Dialogue, Prediction, for_last_dialogue, is_whole
 from dqbench.scoring.metrics import normaliser
 from dqbench.text import says_no_answer
 
@@ -23,8 +23,8 @@ def locate(prediction: Prediction, dialogue: Dialogue, protocol: str = "squad") 
         return _unplaced(prediction, None), []
     if index is not None and (placed := _place(prediction, dialogue, index)):
         return placed, []
-    lines = [str(utterance) for utterance in dialogue.utterances]
-    matches = [i for i, line in enumerate(lines) if _holds(line, text)]
+    lines = _lines(dialogue)
+    matches = [i for i, line in enumerate(lines) if text in line and _holds(line, text)]
     if not matches and says_no_answer(text):
         return replace(_unplaced(prediction, None), text="", raw=prediction.raw or text), ["worded_abstention"]
     normalize = normaliser(protocol)
@@ -40,8 +40,16 @@ def locate(prediction: Prediction, dialogue: Dialogue, protocol: str = "squad") 
     return placed or _unplaced(prediction, index), flags
 
 
+@for_last_dialogue
+def _lines(dialogue: Dialogue) -> list[str]:
+    return [str(utterance) for utterance in dialogue.utterances]
+
+
 def _holds(line: str, text: str) -> bool:
-    return any(is_whole(line, at, at + len(text)) for at in occurrences(text, line))
+    at = line.find(text)
+    while at >= 0 and not is_whole(line, at, at + len(text)):
+        at = line.find(text, at + 1)
+    return at >= 0
 
 
 def was_located_inside_a_word(prediction: Prediction, dialogue: Dialogue) -> bool:

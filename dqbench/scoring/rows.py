@@ -1,6 +1,7 @@
 """A scored question: the line of `predictions.jsonl` that every table and test is computed from."""
 
 from dataclasses import asdict, dataclass, fields, replace
+from operator import attrgetter
 from typing import Any
 
 from dqbench.dialogue import Alternative, Example, Prediction
@@ -11,6 +12,7 @@ from dqbench.scoring.metrics import METRICS, score_answer
 from dqbench.scoring.slices import HEURISTIC, groups_of
 
 _PREDICTION_KEYS = tuple(field.name for field in fields(Prediction))
+_values = attrgetter(*_PREDICTION_KEYS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,16 +34,18 @@ class Row:
 
     def to_json(self) -> dict[str, Any]:
         line: dict[str, Any] = {"id": self.id}
-        for key in _PREDICTION_KEYS:
-            if (value := getattr(self.prediction, key)) is not None:
-                line[key] = value
+        line |= {
+            key: value
+            for key, value in zip(_PREDICTION_KEYS, _values(self.prediction), strict=True)
+            if value is not None
+        }
         if self.prediction.alternatives:
             line["alternatives"] = list(map(asdict, self.prediction.alternatives))
-        added: dict[str, float] = {}
-        for metric, score in self.scores.items():
-            (line if metric in METRICS else added)[metric] = score
-        if added:
-            line["metrics"] = added
+        if len(self.scores) == len(METRICS):
+            line |= self.scores
+        else:
+            added = {metric: score for metric, score in self.scores.items() if metric not in METRICS}
+            line |= {metric: self.scores[metric] for metric in METRICS} | {"metrics": added}
         if self.unscored:
             line["unscored"] = self.unscored
         line.update(error=self.error, dialogue=self.dialogue, slices=self.slices, flags=self.flags)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from dqbench.dialogue import NOT_PEOPLE, Dialogue, Example
+from dqbench.dialogue import NOT_PEOPLE, Dialogue, Example, for_last_dialogue
 from dqbench.scoring.metrics import usable
 from dqbench.text import QUESTION_TYPES, content_words, question_type
 
@@ -27,13 +27,13 @@ def groups_of(example: Example) -> dict[str, str]:
     if example.inserted:
         kept = (u for i, u in enumerate(dialogue.utterances) if i not in example.inserted)
         dialogue = Dialogue(dialogue.id, tuple(kept))
-    people, kind = dialogue.speakers, question_type(example)
+    (people, names), kind = _people(dialogue), question_type(example)
     groups = {
         "question_type": kind,
-        "speakers": GROUPS["speakers"][min(len(people) // 2 + 1, 5) if people else 0],
+        "speakers": GROUPS["speakers"][min(people // 2 + 1, 5) if people else 0],
         "utterances": GROUPS["utterances"][min((len(dialogue.utterances) - 1) // 10, 4)],
         "answerable": "yes" if usable(example.answers) else "no",
-        "reasoning": _reasoning(example, kind, people),
+        "reasoning": _reasoning(example, kind, names),
     }
     for key, value in example.tags.items():
         if key != "question_type":
@@ -41,12 +41,19 @@ def groups_of(example: Example) -> dict[str, str]:
     return groups
 
 
+@for_last_dialogue
+def _people(dialogue: Dialogue) -> tuple[int, frozenset[str]]:
+    """How many speak, and the words of their names."""
+    people = dialogue.speakers
+    return len(people), content_words(" ".join(people))
+
+
 def ordered(name: str, groups: Iterable[str]) -> list[str]:
     known = GROUPS.get(name, ())
     return sorted(groups, key=lambda group: (known.index(group) if group in known else len(known), group))
 
 
-def _reasoning(example: Example, kind: str, people: tuple[str, ...]) -> str:
+def _reasoning(example: Example, kind: str, names: frozenset[str]) -> str:
     """Zhou et al. (2025, Table 5) publish no labels. These rules are ours; the first that applies wins."""
     if _NEGATION.search(example.question):
         return "negative"
@@ -54,7 +61,6 @@ def _reasoning(example: Example, kind: str, people: tuple[str, ...]) -> str:
         return "inference"
     evidence = example.dialogue.utterances[example.answers[0].utterance]
     asked, said = content_words(example.question), content_words(str(evidence))
-    named = asked & content_words(" ".join(people))
-    if named - said and not NOT_PEOPLE.issuperset(evidence.speakers):
+    if (asked & names) - said and not NOT_PEOPLE.issuperset(evidence.speakers):
         return "cross-speaker"
     return "inference" if kind == "why" or 2 * len(asked & said) < len(asked) else "fact"

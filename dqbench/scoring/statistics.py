@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 ALPHA = 0.05
 POWER = 0.8
@@ -36,7 +36,7 @@ class Estimate:
     @property
     def p(self) -> float:
         t = self.t
-        return 0.0 if t is None else float(2 * special.stdtr(self.freedom, -abs(t)))
+        return 0.0 if t is None else float(2 * _special().stdtr(self.freedom, -abs(t)))
 
     @property
     def interval(self) -> list[float]:
@@ -49,7 +49,14 @@ class Estimate:
         return self._errors(1 - ALPHA / 2) + self._errors(POWER)
 
     def _errors(self, quantile: float) -> float:
-        return float(special.stdtrit(self.freedom, quantile)) * math.sqrt(self.variance)
+        return float(_special().stdtrit(self.freedom, quantile)) * math.sqrt(self.variance)
+
+
+def _special() -> Any:
+    """SciPy takes longer to import than most commands take to run."""
+    from scipy import special
+
+    return special
 
 
 def cluster_indexes(dialogues: Sequence[str]) -> Clusters:

@@ -20,7 +20,8 @@ def attend(
 ) -> Tensor:
     """Inputs are [B, heads, T, width]. `allowed` is true where a query may see a key, and no row is all false."""
     if bias is None and (query.device.type != "cpu" or query.dtype != torch.bfloat16):
-        return F.scaled_dot_product_attention(query, key, value, allowed, dropout)
+        mask = None if allowed is None else allowed.contiguous()  # CUDA's fused kernels need that.
+        return F.scaled_dot_product_attention(query, key, value, mask, dropout)
     # On a CPU in bf16, two plain matrix products take half the time of torch's fused kernel.
     scores = (query * query.shape[-1] ** -0.5) @ key.transpose(-1, -2)
     if bias is not None:

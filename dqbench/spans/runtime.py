@@ -92,9 +92,13 @@ def memory_advice(settings: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", str(error)):
+        if is_out_of_memory(error):
             raise UserError(f"Out of memory. Lower {settings}.") from None
         raise
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", str(error)) is not None
 
 
 def _has_bf16(device: torch.device) -> bool:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate.utils import patch_environment
 from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import Trainer, TrainerCallback, TrainingArguments
@@ -63,15 +64,34 @@ def fit(model: nn.Module, task: Task, settings: Settings, runtime: Runtime, seed
     """Train `model`, whose `forward(batch).losses` are summed. `folder` keeps the state to resume from."""
     if runtime.precision == "fp16" and runtime.device.type != "cuda":
         raise UserError("Training in fp16 needs CUDA. Use --precision bf16 or fp32.")
-    if runtime.device.type == "cuda":
-        torch.cuda.set_device(runtime.device)
+    # accelerate reads these before what it is told, so a launcher's configuration would win over the record.
+    variables = {"ACCELERATE_MIXED_PRECISION": "no" if runtime.precision == "fp32" else runtime.precision}
+    if processes.count() == 1:
+        variables["ACCELERATE_TORCH_DEVICE"] = str(runtime.device)
+    with patch_environment(**variables):
+        arguments = _arguments(task.steps, settings, runtime, seed, folder)
+        state, done = processes.on_first(lambda: _last_state(folder))
+        if state:
+            notice(f"{task.label}: resuming from step {done} of {task.steps}.")
+        advice = "--set batch_size (and raise --set accumulation to match), or --set train_window"
+        with memory_advice(advice), pretrained.quiet(), progress(task.label, task.steps, done) as update:
+            model.to(runtime.device)
+            monitor = _Monitor(task, settings.validations, update)
+            trainer = _Trainer(model, arguments, task, monitor, settings)
+            with warnings.catch_warnings(), model.register_forward_hook(_losses_alone):
+                warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
+                trainer.train(resume_from_checkpoint=state)
+    return monitor.effort
+
+
+def _arguments(steps: int, settings: Settings, runtime: Runtime, seed: int, folder: Path) -> "_Arguments":
     batch_size, accumulation = _own_batches(settings)
     arguments = _Arguments(
         output_dir=str(folder),
-        max_steps=task.steps,
+        max_steps=steps,
         per_device_train_batch_size=batch_size,
         gradient_accumulation_steps=accumulation,
-        warmup_steps=math.ceil(settings.warmup * task.steps) if task.steps > 1 else 0,
+        warmup_steps=math.ceil(settings.warmup * steps) if steps > 1 else 0,
         lr_scheduler_type="linear",
         bf16=runtime.precision == "bf16",
         fp16=runtime.precision == "fp16",
@@ -87,18 +107,10 @@ def fit(model: nn.Module, task: Task, settings: Settings, runtime: Runtime, seed
         dataloader_pin_memory=False,
         ddp_find_unused_parameters=True,  # A batch may lack a kind of edge.
     )
-    state, done = processes.on_first(lambda: _last_state(folder))
-    if state:
-        notice(f"{task.label}: resuming from step {done} of {task.steps}.")
-    advice = "--set batch_size (and raise --set accumulation to match), or --set train_window"
-    with memory_advice(advice), pretrained.quiet(), progress(task.label, task.steps, done) as update:
-        model.to(runtime.device)
-        monitor = _Monitor(task, settings.validations, update)
-        trainer = _Trainer(model, arguments, task, monitor, settings)
-        with warnings.catch_warnings(), model.register_forward_hook(_losses_alone):
-            warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
-            trainer.train(resume_from_checkpoint=state)
-    return monitor.effort
+    arguments.chosen = runtime.device
+    if runtime.device.type == "cuda":
+        torch.cuda.set_device(runtime.device)  # Only now: making the arguments sets the first.
+    return arguments
 
 
 def _losses_alone(model: nn.Module, inputs: Any, output: Any) -> Any:
@@ -120,6 +132,13 @@ def _own_batches(settings: Settings) -> tuple[int, int]:
 
 
 class _Arguments(TrainingArguments):  # type: ignore[misc]
+    chosen: torch.device | None = None
+
+    @property
+    def device(self) -> torch.device:
+        """Left to itself, one process always takes the first GPU."""
+        return self.chosen or super().device
+
     @property
     def n_gpu(self) -> int:
         """One device a process: `DataParallel` cannot split our batches."""

@@ -1,23 +1,28 @@
 """`chat:NAME_OR_DIR`: a local causal or encoder-decoder language model, decoded greedily."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
-from dqbench.adapters.llm.prompt import Prompted
+from dqbench.adapters.llm import shared_prefix
+from dqbench.adapters.llm.prompt import Deliver, Prompted
 from dqbench.adapters.llm.replies import DELIMITER, TOO_LONG, unread
+from dqbench.adapters.llm.shared_prefix import Family, Tokens
+from dqbench.console import warn
 from dqbench.dialogue import Prediction
 from dqbench.errors import UserError, whole_number
 from dqbench.spans import pretrained
 from dqbench.spans.batches import by_token_budget
-from dqbench.spans.runtime import choose_runtime, memory_advice
+from dqbench.spans.runtime import choose_runtime, is_out_of_memory
 
 # For a model whose positions have no limit, such as T5.
 _DEFAULT_CONTEXT = 8192
+_MOST_OWN_TOKENS = 640
 
 
 class ChatModel(Prompted):
@@ -59,6 +64,7 @@ class ChatModel(Prompted):
         if missing:
             raise UserError(f"{name} is not a language model: it lacks {missing[0]}. For a reader, use hf:{name}.")
         self.model = model.to(self.runtime.device).eval()
+        self.shares_prefixes = shared_prefix.is_supported(self.model)
         self.tokenizer = pretrained.load(AutoTokenizer, name, padding_side="left" if self.causal else "right")
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
         ends = model.generation_config.eos_token_id
@@ -69,16 +75,54 @@ class ChatModel(Prompted):
     def fingerprint(self) -> str:
         return f"{pretrained.revision(self.name)} {self.runtime.precision} {self.prompt_digest}"
 
-    def complete(self, prompts: Sequence[str], deliver: Callable[[int, Prediction], None]) -> None:
-        encoded = dict(enumerate(map(self._encode, prompts)))
+    def complete(self, prompts: Sequence[str], deliver: Deliver, families: Sequence[list[int]]) -> None:
         room = self.context - self.max_tokens if self.causal else self.context
-        fitting = [index for index, tokens in encoded.items() if len(tokens) <= room]
-        for index in encoded.keys() - fitting:
+        left = dict(enumerate(map(self._encode, prompts)))
+        for index in [index for index, tokens in left.items() if len(tokens) > room]:
+            del left[index]
             deliver(index, Prediction("", problem=TOO_LONG))
-        for batch in by_token_budget([encoded[index] for index in fitting], self.batch_tokens):
-            indexes = [fitting[position] for position in batch]
-            for index, reply in zip(indexes, self._generate([encoded[i] for i in indexes]), strict=True):
-                deliver(index, replace(self._read(reply), prompt_tokens=len(encoded[index])))
+        while left:
+            for batch in self._batches(left, families):
+                replies = self._replies([[left[index] for index in row] for row in batch])
+                if replies is None:
+                    break
+                for index, reply in zip(chain(*batch), replies, strict=True):
+                    deliver(index, replace(self._read(reply), prompt_tokens=len(left.pop(index))))
+
+    def _batches(self, prompts: Mapping[int, Tokens], families: Sequence[list[int]]) -> list[list[list[int]]]:
+        """Each is some rows, and a row is the indexes of the prompts that are read together."""
+        rows: list[list[int]] = []
+        for family in families:
+            row: list[int] = []
+            for index in filter(prompts.__contains__, family):
+                if not row or not self._has_room([prompts[i] for i in (*row, index)]):
+                    rows.append(row := [])
+                row.append(index)
+        sizes = [range(shared_prefix.packed_length([prompts[index] for index in row])) for row in rows]
+        return [[rows[position] for position in batch] for batch in by_token_budget(sizes, self.batch_tokens)]
+
+    def _has_room(self, family: Family) -> bool:
+        """Attention grows with the square of a row, so the prompts' own parts must not outweigh what they share."""
+        length = shared_prefix.packed_length(family)
+        return self.shares_prefixes and length <= min(self.batch_tokens, len(family[0]) + _MOST_OWN_TOKENS)
+
+    def _replies(self, batch: list[list[Tokens]]) -> list[Tokens] | None:
+        """None if memory ran out. Batches are then half as large, for good."""
+        try:
+            if self.shares_prefixes:
+                return list(chain(*shared_prefix.generate(self.model, batch, self.max_tokens, self._stops)))
+            return self._generate([prompt for (prompt,) in batch])
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        if sum(map(len, batch)) == 1:
+            raise UserError("Out of memory on a single prompt. Lower --set context, or use a smaller model.")
+        self.batch_tokens = min(self.batch_tokens, sum(map(shared_prefix.packed_length, batch))) // 2
+        warn(f"Out of memory, so batches now have at most {self.batch_tokens:,} tokens.")
+        return None
+
+    def _stops(self, token: int) -> bool:
+        return token in self.ends or (self._continues and "\n" in self.tokenizer.decode([token]))
 
     @cached_property
     def _unread(self) -> set[int]:
@@ -108,7 +152,7 @@ class ChatModel(Prompted):
     @torch.inference_mode()
     def _generate(self, prompts: list[list[int]]) -> list[list[int]]:
         stop: dict[str, Any] = {"stop_strings": "\n", "tokenizer": self.tokenizer} if self._continues else {}
-        with memory_advice("--set batch_tokens or --set context"), pretrained.quiet():
+        with pretrained.quiet():
             inputs = self.tokenizer.pad({"input_ids": prompts}, return_tensors="pt").to(self.runtime.device)
             output = self.model.generate(
                 input_ids=inputs["input_ids"],

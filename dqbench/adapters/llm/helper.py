@@ -53,5 +53,5 @@ class Helper:
                 print(f"\n{json.dumps(entry)}", end="", file=file, flush=True)
                 update(len(kept) - before, "")
 
-            adapter.complete(missing, keep)
+            adapter.complete(missing, keep, [[index] for index in range(len(missing))])
         return [kept[digest(prompt)] for prompt in prompts]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dqbench.adapters.llm.replies import read_reply
 from dqbench.data.records import read_text
-from dqbench.dialogue import Dialogue, Example, Prediction, Query
+from dqbench.dialogue import Dialogue, Example, Prediction, Query, Utterance
 from dqbench.errors import UserError, unknown, whole_number
 from dqbench.files import digest
 
@@ -25,6 +25,7 @@ Question: {question}
 Answer:"""
 ABSTAIN = "\nIf the dialogue does not answer the question, reply: unanswerable"
 
+Deliver = Callable[[int, Prediction], None]
 _FIELDS = ("dialogue", "question", "abstain", "examples")
 # Only a bare word in braces is a field, so a template may show JSON.
 _FIELD = re.compile(r"\{(\w+)\}")
@@ -50,11 +51,14 @@ class Prompted:
         system = [{"role": "system", "content": self.system}] if self.system else []
         return [*system, {"role": "user", "content": prompt}]
 
-    def complete(self, prompts: Sequence[str], deliver: Callable[[int, Prediction], None]) -> None:
-        """Deliver each prompt's index and its reply, unread: its `raw` text and tokens, or its `problem`."""
+    def complete(self, prompts: Sequence[str], deliver: Deliver, families: Sequence[list[int]]) -> None:
+        """Deliver each prompt's index and its reply, unread: its `raw` text and tokens, or its `problem`.
+
+        `families` sorts all the indexes: the prompts of a family begin alike.
+        """
         raise NotImplementedError
 
-    def answer(self, queries: Sequence[Query], deliver: Callable[[int, Prediction], None]) -> None:
+    def answer(self, queries: Sequence[Query], deliver: Deliver) -> None:
         def read(index: int, reply: Prediction) -> None:
             if not reply.problem:
                 found = read_reply(reply.raw or "", queries[index].dialogue)
@@ -64,7 +68,10 @@ class Prompted:
                 reply = replace(reply, **place)
             deliver(index, reply)
 
-        self.complete([self.prompt(query) for query in queries], read)
+        families: dict[tuple[Utterance, ...], list[int]] = {}
+        for index, query in enumerate(queries):
+            families.setdefault(query.dialogue.utterances, []).append(index)
+        self.complete([self.prompt(query) for query in queries], read, list(families.values()))
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
         answers: dict[int, Prediction] = {}

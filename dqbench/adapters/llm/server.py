@@ -4,8 +4,8 @@ import os
 import re
 import signal
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from dqbench import secrecy
 from dqbench.adapters.llm.prices import Prices, in_words
-from dqbench.adapters.llm.prompt import Prompted
+from dqbench.adapters.llm.prompt import Deliver, Prompted
 from dqbench.adapters.llm.replies import EMPTY, FILTERED, REFUSED, TOO_LONG, unread
 from dqbench.console import notice, warn
 from dqbench.dialogue import Prediction, Query
@@ -87,14 +87,18 @@ class ServerModel(Prompted):
     def fingerprint(self) -> str:
         return f"{self.client.base_url} {self.prompt_digest}"
 
-    def stream(self, queries: Sequence[Query], deliver: Callable[[int, Prediction], None]) -> None:
+    def stream(self, queries: Sequence[Query], deliver: Deliver) -> None:
         self.answer(queries, deliver)
 
-    def complete(self, prompts: Sequence[str], deliver: Callable[[int, Prediction], None]) -> None:
-        """After a failure or Ctrl-C nothing more is sent, but what is under way is paid for, so it is awaited."""
+    def complete(self, prompts: Sequence[str], deliver: Deliver, families: Sequence[list[int]]) -> None:
+        """A family's first prompt goes alone, so that the others find it in the server's cache.
+
+        After a failure or Ctrl-C nothing more is sent, but what is under way is paid for, so it is awaited.
+        """
         if self.prices and prompts:
             notice(in_words(self.prices.estimate(prompts, self.system, self.max_tokens)))
-        waiting = enumerate(prompts)
+        followers = {first: rest for first, *rest in families}
+        waiting = deque(followers)
         running: dict[Future[Prediction], int] = {}
         stop: BaseException | None = None
         with _held_interrupts() as interrupts, ThreadPoolExecutor(self.concurrency) as pool:
@@ -102,9 +106,9 @@ class ServerModel(Prompted):
                 if interrupts:
                     notice(f"Stopping, once the {len(running)} requests under way are answered and saved.")
                     stop = interrupts.pop()
-                if not stop and len(running) < self.concurrency and (item := next(waiting, None)):
-                    index, prompt = item
-                    running[pool.submit(self._ask, prompt)] = index
+                if not stop and len(running) < self.concurrency and waiting:
+                    index = waiting.popleft()
+                    running[pool.submit(self._ask, prompts[index])] = index
                     continue
                 if not running:
                     break
@@ -114,6 +118,7 @@ class ServerModel(Prompted):
                         stop = stop or failure
                     else:
                         deliver(index, future.result())
+                        waiting.extendleft(reversed(followers.get(index, [])))
         if stop := next(iter(interrupts), stop):
             raise stop
 

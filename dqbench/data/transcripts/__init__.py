@@ -20,14 +20,15 @@ _LOGS: dict[str, tuple[Callable[[str], object], Callable[[Lines, Reading], None]
     "plain": (plain.begins_turn, plain.read),
 }
 FORMATS = ("vtt", "srt", "slack", "convokit", "csv", "tsv", *_LOGS)
-_JSON = re.compile(r'\s*(?:\{\s*"|\[\s*[{\]])')
+_JSON = re.compile(r'\[?\s*(?:\{\s*(?:".*)?|\])?')
+_COLOURS = re.compile(r"\x1b\[[\d;]*m|\x03(?:\d\d?(?:,\d\d?)?)?|[\x00\x02\x0f\x1d\x1f]")  # A terminal's, and IRC's
 _SAMPLE = 500
 _DOUBTS_SHOWN = 5
 
 
 def read(path: Path, format: str | None = None) -> Reading:
     """`format` is one of `FORMATS`. Without it, the content decides."""
-    text = "" if path.is_dir() else read_text(path)
+    text = "" if path.is_dir() else _COLOURS.sub("", read_text(path))
     lines = [(number, line) for number, line in enumerate(map(_trimmed, text.split("\n")), 1) if line]
     format = choose("format", format, FORMATS) if format else _recognised(path, text, lines)
     reading = Reading(str(path), format)
@@ -66,7 +67,7 @@ def _trimmed(line: str) -> str:
 def _recognised(path: Path, text: str, lines: Lines) -> str:
     if path.is_dir():
         return "convokit" if (path / "utterances.jsonl").is_file() else "slack"
-    if _JSON.match(text):
+    if path.suffix.lower() in (".json", ".jsonl") or any(_JSON.fullmatch(line) for _, line in lines[:2]):
         first = read_json(path)[0]
         if not exports.is_slack(first) and not exports.is_convokit(first):
             raise _unreadable(path, lines, "is JSON, but neither Slack's nor ConvoKit's")

@@ -15,7 +15,7 @@ COLUMNS = {
     "dialogue": ("dialogue", "dialogue id", "conversation", "conversation id", "thread", "thread id", "scene"),
 }
 _SAID = (None, "thread_broadcast", "bot_message", "me_message", "file_share")
-_MARKUP = re.compile(r"<([@#!]?)([^<>|]*)(?:\|([^<>]*))?>")
+_MARKUP = re.compile(r"<([@#!]|(?=\w+:))([^<>|]*)(?:\|([^<>]*))?>")
 
 
 def is_slack(record: Record) -> bool:

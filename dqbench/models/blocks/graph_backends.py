@@ -57,5 +57,8 @@ def _dgl() -> Any:
     try:
         import dgl
     except ImportError:
-        raise UserError('backend=dgl needs the extra. In a clone of dqbench, run: pip install ".[dgl]"') from None
+        raise UserError(
+            'backend=dgl needs the extra: in a clone of dqbench, run pip install ".[dgl]". It installs only under '
+            "Python 3.11 on x86-64 Linux, for want of other wheels. The default back end runs anywhere."
+        ) from None
     return dgl

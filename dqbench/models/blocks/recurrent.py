@@ -22,8 +22,16 @@ class BiGru(nn.Module):
         """`real` [B, T] is true on a prefix of each row."""
         positions = torch.arange(real.shape[1], device=real.device)
         flipped = torch.where(real, real.sum(1, keepdim=True) - 1 - positions, positions)
-        backward = take(self.back(take(states, flipped))[0], flipped)
-        return torch.cat([self.ahead(states)[0], backward], -1) * real[..., None]
+        backward = take(outside_autocast(self.back, take(states, flipped))[0], flipped)
+        return torch.cat([outside_autocast(self.ahead, states)[0], backward], -1) * real[..., None]
+
+
+def outside_autocast(gru: nn.Module, *inputs: Tensor) -> Any:
+    """On CUDA, autocast gives a GRU fp16 even under bf16, where no loss scaling guards it."""
+    if not torch.is_autocast_enabled("cuda"):
+        return gru(*inputs)
+    with torch.autocast("cuda", enabled=False):
+        return gru(*(tensor.to(next(gru.parameters()).dtype) for tensor in inputs))
 
 
 class WordEncoder(nn.Module):

@@ -1,0 +1,118 @@
+"""What can be shown of GPUs and clusters on a CPU."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+import torch
+
+import dqbench
+from dqbench.models.blocks.recurrent import outside_autocast
+from dqbench.runs import spread
+from dqbench.spans import attention
+from dqbench.spans.runtime import Runtime
+from dqbench.training import loop
+from dqbench.training.recipe import Settings
+
+ADAPTER = """
+import os, time
+
+def answer(query, turn=0):
+    while query.id.endswith("05-q1") and os.path.exists("hold"):
+        open(f"held-{os.getpid()}", "w").close()
+        time.sleep(0.02)
+    return query.dialogue.utterances[turn].text
+
+def crash(query):
+    os._exit(9)
+"""
+EXPERIMENT = """
+datasets = "demo"
+models = ["lexical", "mine.py:answer", { model = "mine.py:answer", settings = { turn = 1 } }]
+"""
+
+
+@pytest.fixture
+def table():
+    Path("mine.py").write_text(ADAPTER)
+    Path("e.toml").write_text(EXPERIMENT)
+    dqbench.run_experiment("e.toml", out="one")
+    return Path("one/report.csv").read_text()
+
+
+def test_two_processes_killed_and_resumed_give_the_table_of_one(table, cli):
+    Path("hold").touch()
+    command = ["run", "e.toml", "--devices", "cpu,cpu", "--out", "two"]
+    process = subprocess.Popen([sys.executable, "-m", "dqbench", *command], stderr=subprocess.DEVNULL)
+    while len(held := list(Path().glob("held-*"))) < 2:
+        assert process.poll() is None
+        time.sleep(0.02)
+    workers = [psutil.Process(int(path.name.removeprefix("held-"))) for path in held]
+    process.kill()
+    process.wait()
+    while any(worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE for worker in workers):
+        time.sleep(0.02)
+    Path("hold").unlink()
+    assert cli(*command).code == 0
+    assert Path("two/report.csv").read_text() == table
+
+
+def test_a_schedulers_jobs_give_the_table_of_one(table):
+    pytest.importorskip("submitit")
+    assert not dqbench.run_experiment("e.toml", scheduler="local", out="jobs").failed
+    assert Path("jobs/report.csv").read_text() == table
+
+
+def test_a_process_that_dies_costs_only_its_own_cell():
+    Path("mine.py").write_text(ADAPTER)
+    Path("e.toml").write_text('datasets = "demo"\nmodels = ["mine.py:crash", "lexical"]')
+    outcomes = dqbench.run_experiment("e.toml", devices="cpu").outcomes
+    assert [outcome.status for outcome in outcomes] == ["failed", "done"] and "died" in outcomes[0].error
+
+
+def test_each_process_sees_one_of_the_visible_gpus(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+    for devices, pins in {"all": ["5", "7"], "cuda:1, cpu": ["7", ""]}.items():
+        assert [own["CUDA_VISIBLE_DEVICES"] for own in spread.environments([devices])] == pins
+    with pytest.raises(dqbench.UserError, match="cuda:2"):
+        spread.environments(["cuda:2"])
+
+
+def test_training_takes_the_gpu_that_was_named(monkeypatch, tmp_path):
+    current = []
+    monkeypatch.setattr(torch.cuda, "set_device", current.append)
+    arguments = loop._arguments(1, Settings(), Runtime(torch.device("cuda:1"), "fp32"), 0, tmp_path)
+    assert arguments.device == current[-1] == torch.device("cuda:1")
+
+
+def test_a_launchers_precision_does_not_replace_the_recorded_one(monkeypatch, tiny):
+    plain = dqbench.train("bert", "demo", options=tiny, precision="fp32", device="cpu", out="plain")
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
+    launched = dqbench.train("bert", "demo", options=tiny, precision="fp32", device="cpu", out="launched")
+    assert launched.record["weights"] == plain.record["weights"]
+    assert os.environ["ACCELERATE_MIXED_PRECISION"] == "bf16"
+
+
+def test_the_fused_kernel_gets_a_contiguous_mask(monkeypatch):
+    masks = []
+    fused = SimpleNamespace(scaled_dot_product_attention=lambda query, key, value, mask, dropout: masks.append(mask))
+    monkeypatch.setattr(attention, "F", fused)
+    attention.attend(*torch.zeros(3, 1, 1, 4, 2), torch.ones(1, 1, 4, 4, dtype=torch.bool).transpose(2, 3))
+    assert masks[0].is_contiguous()
+
+
+def test_a_gru_is_kept_out_of_cuda_autocast():
+    gru, seen = torch.nn.GRU(2, 2), []
+    gru.register_forward_pre_hook(lambda _, inputs: seen.append((torch.is_autocast_enabled("cuda"), inputs[0].dtype)))
+    torch.set_autocast_enabled("cuda", True)
+    try:
+        outside_autocast(gru, torch.zeros(3, 2, dtype=torch.bfloat16))
+    finally:
+        torch.set_autocast_enabled("cuda", False)
+    assert seen == [(False, torch.float32)]

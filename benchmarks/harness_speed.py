@@ -1,12 +1,13 @@
 """What the harness itself costs: `evaluate` with an adapter that does nothing, as the input grows tenfold.
 
-    python benchmarks/harness_speed.py
+    python benchmarks/harness_speed.py [TRIES]
 
 Evaluating covers asking, scoring, the slices and saving the run. Each try has its own process, and a case's
 figures are medians over its tries.
 """
 
 import resource
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -54,7 +55,7 @@ def write(file, name, times, length):
     data.with_examples(copies(examples, times, length)).save(file)
 
 
-TRIES = 3
+TRIES = int(sys.argv[1]) if len(sys.argv) > 1 else 3
 CASES = {
     "Molweni train": ("molweni", 1, 1),
     "  ten times as many": ("molweni", 10, 1),

@@ -3,6 +3,8 @@
 A command imports what it needs when it runs, so that `--help` loads none of it.
 """
 
+import atexit
+import gc
 import io
 import sys
 import traceback
@@ -58,6 +60,9 @@ def _join(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # The process is ours. Python's usual thresholds would walk all the data again and again.
+        gc.set_threshold(100_000, 20, 20)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot take every character.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -167,7 +167,7 @@ class Example:
     paraphrase_of: str | None = None
     source: str | None = None
     inserted: tuple[int, ...] = ()
-    groups: Mapping[str, str] = field(default_factory=dict)
+    groups: Mapping[str, str] | None = None
 
     @property
     def id(self) -> str:

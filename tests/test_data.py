@@ -302,3 +302,9 @@ def test_a_hub_data_set_with_configurations_and_only_a_test_split(demo, tmp_path
     write(f"---\nconfigs:\n{tables}---\n", "repo/README.md")
     assert len(load_dataset(f"hf:{tmp_path}/repo:a", abstain=True)) == 5
     assert dqbench.attack("distractor", "lexical", f"hf:{tmp_path}/repo:b", abstain=True).results["attacked"]
+
+
+def test_a_fault_late_in_a_file_has_its_own_line():
+    lines = [json.dumps(LINE | {"id": k}) for k in range(30)]
+    with pytest.raises(UserError, match=r"line 32, column 3.*begins on line 31"):
+        load_dataset(write("\n".join([*lines, '{"id": 1,', "  oops}"])))

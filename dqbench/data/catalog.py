@@ -11,7 +11,7 @@ from dqbench.data.dataset import AttackInfo, Dataset
 from dqbench.data.records import Record, each_record, read_json
 from dqbench.data.sources import SOURCES, data_folder, fetch, is_edited, released_source
 from dqbench.data.traits import NAMED, traits_of
-from dqbench.dialogue import Dialogue, Example, Knowledge
+from dqbench.dialogue import Dialogue, Example, Knowledge, Query
 from dqbench.errors import UserError, choose, unknown
 from dqbench.files import PathLike
 
@@ -135,7 +135,7 @@ def _build(
             )
         if not example.question.strip():
             remarks.faults.append(f"{origin}: question {example.id!r} is empty. Give its text, or remove it.")
-        query = replace(example.query, dialogue=shared, may_abstain=may_abstain)
+        query = Query(example.id, example.question, shared, may_abstain)
         examples[example.id] = replace(example, query=query)
     if remarks.faults:
         raise Faults(list(dict.fromkeys(remarks.faults)))

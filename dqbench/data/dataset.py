@@ -69,7 +69,7 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the questions and gold answers. Runs compare when it agrees."""
-        return digest(sorted((e.id, e.question, sorted(a.text for a in e.answers)) for e in self.examples))
+        return digest(sorted((e.id, e.question, tuple(sorted([a.text for a in e.answers]))) for e in self.examples))
 
     @cached_property
     def content_fingerprint(self) -> str:

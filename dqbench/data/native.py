@@ -34,7 +34,7 @@ def read(record: Record, remarks: Remarks) -> Iterator[Example]:
                 paraphrase_of=question.optional("paraphrase_of", str),
                 source=record.optional("source", str),
                 inserted=inserted,
-                groups={key: str(group) for key, group in question.child("groups").fields.items()},
+                groups={key: str(group) for key, group in question.child("groups").fields.items()} or None,
             )
 
 

@@ -66,7 +66,7 @@ def each_record(path: Path) -> Iterator["Record"]:
 def read_json_values(path: Path) -> Iterator[tuple[int, Any]]:
     """Each top-level value, with the line that it begins on."""
     text = read_text(path)
-    line, counted, position = 1, 0, 0
+    line, counted, position, lines_let_go = 1, 0, 0, 0
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         fields = dict(pairs)
@@ -82,11 +82,14 @@ def read_json_values(path: Path) -> Iterator[tuple[int, Any]]:
     while content := _CONTENT.search(text, position):
         line += text.count("\n", counted, content.start())
         counted = content.start()
+        if counted > len(text) // 3 and text[counted - 1] == "\n":  # A large file's memory is freed as it is read.
+            text, counted, lines_let_go = text[counted:], 0, line - 1
         try:
             value, position = decoder.raw_decode(text, counted)
         except json.JSONDecodeError as error:
-            place = f"line {error.lineno}, column {error.colno}"
-            begun = f" in the value that begins on line {line}" if error.lineno != line else ""
+            at_fault = lines_let_go + error.lineno
+            place = f"line {at_fault}, column {error.colno}"
+            begun = f" in the value that begins on line {line}" if at_fault != line else ""
             raise UserError(f"{path}, {place}: malformed JSON ({error.msg}){begun}. Mend it there.") from None
         except (RecursionError, ValueError):
             raise UserError(f"{path}, line {line}: JSON too deeply nested or too long a number.") from None

@@ -1,8 +1,10 @@
 """Ask a model every question of a split."""
 
+import gc
 import math
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Unpack
@@ -110,6 +112,18 @@ def ready_model(spec: ModelSpec, purpose: Purpose, data: Dataset) -> Model:
     return loaded
 
 
+@contextmanager
+def _few_collections() -> Iterator[None]:
+    """At Python's usual threshold, the garbage collector walks all the questions again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 10_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_few_collections()
 def run_model(
     model: Model,
     data: Dataset,

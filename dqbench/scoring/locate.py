@@ -1,7 +1,8 @@
 """Find a prediction in its dialogue, without looking at the gold."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import fields, replace
+from operator import attrgetter
 
 from dqbench.dialogue import Dialogue, Prediction, for_last_dialogue, is_whole
 from dqbench.scoring.metrics import normaliser
@@ -14,6 +15,8 @@ FLAGS = {
     "other_utterance": "are not in the utterance that they name",
     "worded_abstention": 'decline in words, such as "unanswerable", and were read as no answer',
 }
+# `replace` would cost a twentieth of the whole harness.
+_beyond_place = attrgetter(*(field.name for field in fields(Prediction)[5:]))
 
 
 def locate(prediction: Prediction, dialogue: Dialogue, protocol: str = "squad") -> tuple[Prediction, list[str]]:
@@ -64,7 +67,7 @@ def _place(prediction: Prediction, dialogue: Dialogue, index: int) -> Prediction
     for start, in_name in ((given, speaker), (None, speaker), (None, not speaker)):
         found = dialogue.utterances[index].find(text, start, speaker=in_name)
         if found is not None:
-            return replace(prediction, utterance=index, start=found, end=found + len(text), speaker=in_name)
+            return Prediction(text, index, found, found + len(text), in_name, *_beyond_place(prediction))
     return None
 
 

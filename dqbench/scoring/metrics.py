@@ -40,7 +40,7 @@ def score_answer(prediction: Prediction, answers: Sequence[Answer], protocol: st
     predicted = words_of(prediction.text, protocol)
     references = [words_of(answer.text, protocol) for answer in gold] or [()]
     em = float(predicted in references)
-    f1 = max(_f1(predicted, reference) for reference in references)
+    f1 = max([_f1(predicted, reference) for reference in references])
     if emory:
         sm, em, f1 = um * f1, um * em, um * f1
     elif not f1:

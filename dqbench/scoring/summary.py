@@ -92,7 +92,8 @@ def _uncertainty(scores: dict[str, Floats], clusters: Clusters) -> Uncertainty:
 
 
 def _consistency(rows: Sequence[Row]) -> Consistency | None:
-    by_id = {row.id: row for row in rows}
+    twins = {row.paraphrase_of for row in rows}
+    by_id = {row.id: row for row in rows if row.id in twins}
     pairs = [(by_id[row.paraphrase_of], row) for row in rows if row.paraphrase_of in by_id]
     if not pairs:
         return None

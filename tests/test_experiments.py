@@ -5,7 +5,7 @@ import pytest
 import dqbench
 from dqbench.models.bert import Bert
 from dqbench.training.architectures import load_architecture
-from dqbench.training.augmentation import with_distractors
+from dqbench.training.augmentation import augmented
 from dqbench.training.backbones import load_backbone, load_featuriser
 from dqbench.training.lessons import training_lessons
 from dqbench.training.recipe import make_recipe
@@ -114,7 +114,7 @@ def test_seeds_of_a_row_form_one_system(tiny):
 
 def test_augmented_windows_hold_the_answer_and_the_distractor(tiny):
     train = dqbench.load_dataset("demo", "train")
-    data = with_distractors(train, 0, 128)
+    data = augmented(train, "distractor", 0, 128)
     assert data.examples[: len(train)] == train.examples
     recipe = make_recipe(load_architecture("bert"), "quick", "demo", 0, tiny | {"train_window": 160})
     featuriser = load_featuriser(

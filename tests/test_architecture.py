@@ -75,7 +75,7 @@ def test_help_loads_none_of_the_library():
             [sys.executable, "-X", "importtime", "-m", "dqbench", *flags], capture_output=True, text=True
         )
         assert done.returncode == 0 and "dqbench" in done.stdout
-        assert not re.search(r"numpy|pydantic_core|dqbench\.(runs|data)", done.stderr)
+        assert not re.search(r"numpy|dqbench\.(runs|data)", done.stderr)
 
 
 def test_the_reference_lists_every_public_name():

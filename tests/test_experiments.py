@@ -63,7 +63,7 @@ def test_it_resumes_skips_and_goes_on_past_a_failure(experiment, cli):
     attacked = dqbench.attack("distractor", dataset="demo", attack_options={"style": "decoy"}, export="a.jsonl")
     assert len(Path("asked").read_text()) == 1 + 70 + 2 * attacked.results["attacked"]
     assert result.comparisons["Sample test"].comparisons[0]["b"] == "First words"
-    assert "| First words<sup>a</sup> | distractor(decoy) | original |" in Path("runs/e/report.md").read_text()
+    assert "| First words<sup>a</sup> | distractor(decoy,v2) | original |" in Path("runs/e/report.md").read_text()
     experiment.write_text(EXPERIMENT.replace("words = 2", "words = 3"))
     assert [o.status for o in dqbench.run_experiment(experiment, dry_run=True).outcomes] == ["to do", "done", "to do"]
 

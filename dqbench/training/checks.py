@@ -200,7 +200,7 @@ def _long_queries() -> list[Query]:
 
 def _alike(a: Prediction, b: Prediction) -> bool:
     """The same span, and the same probabilities but for rounding."""
-    spans = [replace(side, no_answer_probability=None, confidence=None) for side in (a, b)]
+    spans = [replace(side, no_answer_probability=None, confidence=None, alternatives=None) for side in (a, b)]
     numbers = [[side.no_answer_probability, side.confidence] for side in (a, b)]
     return spans[0] == spans[1] and _close(numbers[0], numbers[1])
 

@@ -67,7 +67,7 @@ def _trimmed(line: str) -> str:
 def _recognised(path: Path, text: str, lines: Lines) -> str:
     if path.is_dir():
         return "convokit" if (path / "utterances.jsonl").is_file() else "slack"
-    if path.suffix.lower() in (".json", ".jsonl") or any(_JSON.fullmatch(line) for _, line in lines[:2]):
+    if any(_JSON.fullmatch(line) for _, line in lines[:3]):
         first = read_json(path)[0]
         if not exports.is_slack(first) and not exports.is_convokit(first):
             raise _unreadable(path, lines, "is JSON, but neither Slack's nor ConvoKit's")

@@ -212,3 +212,14 @@ def test_mrqa():
         (Utterance((), "The van? In the van."),),
     )
     assert dqbench.load_run(dqbench.score({"q": "lorry"}, "mrqa.jsonl").path).metrics["em"] == 100
+
+
+def test_a_label_that_recurs_is_a_name_unless_it_is_a_heading():
+    reading, dialogue = read("Help desk: Hi.\nNote: a\nOur client: Ho.\nNote: b\nHelp desk: So?\nOur client: No.")
+    assert dialogue.splitlines() == [
+        "Help desk: Hi. Note: a",
+        "Our client: Ho. Note: b",
+        "Help desk: So?",
+        "Our client: No.",
+    ]
+    assert len(reading.doubts) == 2

@@ -319,3 +319,16 @@ def test_the_mix_leaves_out_the_written_lines_and_keeps_the_gold(demo):
             copy.dialogue.utterances[a.utterance].find(a.text, a.start, speaker=a.speaker) == a.start
             for a in copy.answers
         )
+
+
+def test_a_method_that_only_shares_a_hooks_name_is_left_alone(demo):
+    class Older:
+        kind = "polite"
+
+        def __call__(self, example, rng):
+            return attacks.insert(example, 0, dqbench.Utterance((), self.rules()))
+
+        def rules(self):
+            return "Zzz."
+
+    assert len(build(Older, demo).changed) == len(demo)

@@ -45,6 +45,12 @@ ATTACKS = plugins.Kind(
 )
 EXPECTED = {"distraction": "hold", "rewording": "hold", "removal": "fall"}
 """What each kind of attack should do to the score of a model that reads."""
+# A method of one of these names that has other parameters is the attack's own business.
+_PARAMETERS = {
+    "survey": ("examples",),
+    "rules": ("original", "attacked"),
+    "observe": ("original", "attacked", "prediction"),
+}
 
 
 @dataclass(eq=False)
@@ -103,9 +109,8 @@ class Attack:
             self._prepared_on = tuple(train)
 
     def survey(self, examples: Sequence[Example]) -> None:
-        if callable(survey := getattr(self.target, "survey", None)):
-            with plugins.blamed(f"The attack {self.name} failed in survey"):
-                survey(tuple(examples))
+        with plugins.blamed(f"The attack {self.name} failed in survey"):
+            self._method("survey", lambda _: None)(tuple(examples))
 
     def __call__(self, example: Example, rng: random.Random) -> Any:
         with user_code.within(self.folder), plugins.blamed(f"The attack {self.name} failed on question {example.id!r}"):
@@ -135,8 +140,14 @@ class Attack:
 
     def _optional(self, method: str, default: Callable[..., Any], example: Example, *more: Any) -> Any:
         with plugins.blamed(f"The attack {self.name} failed in {method} on question {example.id!r}"):
-            own = getattr(self.target, method, None)
-            return (own if callable(own) else default)(example, *more)
+            return self._method(method, default)(example, *more)
+
+    def _method(self, name: str, default: Callable[..., Any]) -> Callable[..., Any]:
+        own: Callable[..., Any] = getattr(self.target, name, default)
+        fits = callable(own) and (
+            name not in _PARAMETERS or tuple(inspect.signature(own).parameters) == _PARAMETERS[name]
+        )
+        return own if fits else default
 
 
 def load_attack(attack: Any, options: Mapping[str, Any] | None = None) -> Attack:

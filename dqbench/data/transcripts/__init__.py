@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dqbench.console import warn
 from dqbench.data.records import read_json, read_text
-from dqbench.data.transcripts import chats, exports, plain, subtitles
+from dqbench.data.transcripts import chats, exports, labels, plain, subtitles
 from dqbench.data.transcripts.reading import Lines, Reading
 from dqbench.dialogue import Dialogue
 from dqbench.errors import UserError, choose
@@ -17,7 +17,7 @@ _LOGS: dict[str, tuple[Callable[[str], object], Callable[[Lines, Reading], None]
     "zoom-chat": (chats.ZOOM.fullmatch, chats.read_zoom),
     "irc": (chats.IRC.fullmatch, chats.read_irc),
     "name-above": (plain.name_above, plain.read_name_above),
-    "plain": (plain.begins_turn, plain.read),
+    "plain": (labels.split_label, plain.read),
 }
 FORMATS = ("vtt", "srt", "slack", "convokit", "csv", "tsv", *_LOGS)
 _JSON = re.compile(r'\[?\s*(?:\{\s*(?:".*)?|\])?')

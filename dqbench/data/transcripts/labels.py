@@ -28,12 +28,17 @@ def split_label(line: str) -> tuple[str, str] | None:
     return (turn["name"].strip(), turn["text"]) if turn else None
 
 
+def is_heading(label: str) -> bool:
+    words = label.lower().rstrip(".").split()
+    return _HEADINGS.issuperset(words[:1]) or _HEADINGS.issuperset(words[-1:])
+
+
 @lru_cache(maxsize=2**14)
 def is_name(label: str) -> bool:
     """Capitalised throughout, as "Maria de la Cruz" is, or a nickname in lower case."""
     words = label.split()
     small = [word.lower().rstrip(".") for word in words]
-    if len(words) > _MOST_WORDS or _HEADINGS.issuperset(small[:1]) or _HEADINGS.issuperset(small[-1:]):
+    if len(words) > _MOST_WORDS or is_heading(label):
         return False
     if label.islower():
         return len(words) == 1 or (len(words) <= _MOST_SMALL_WORDS and _SENTENCE_WORDS.isdisjoint(small))

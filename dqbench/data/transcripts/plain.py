@@ -3,17 +3,12 @@
 import re
 from collections import Counter
 
-from dqbench.data.transcripts.labels import STAMP, TIME, is_name, split_label
+from dqbench.data.transcripts.labels import STAMP, TIME, is_heading, is_name, split_label
 from dqbench.data.transcripts.reading import Lines, Reading
 from dqbench.dialogue import NOTE
 
 _ABOVE = re.compile(rf"\[?(?P<name>[^\s\[\]:][^\[\]:]{{0,59}}?)\]?\s{{1,20}}[\[(]?{TIME}[\])]?:?")
 _TIMED = re.compile(rf"{STAMP}\s")
-_RECURRING = 3
-
-
-def begins_turn(line: str) -> bool:
-    return (turn := split_label(line)) is not None and is_name(turn[0])
 
 
 def read(lines: Lines, reading: Reading) -> None:
@@ -21,7 +16,7 @@ def read(lines: Lines, reading: Reading) -> None:
     turns = [split_label(line) for _, line in lines]
     uses = Counter(turn[0] for turn in turns if turn)
     for (number, line), turn in zip(lines, turns, strict=True):
-        if turn and (is_name(turn[0]) or uses[turn[0]] >= _RECURRING):
+        if turn and (is_name(turn[0]) or (uses[turn[0]] > 1 and not is_heading(turn[0]))):
             reading.say(*turn)
         elif line[0] + line[-1] in ("()", "[]"):
             reading.say(NOTE, line)

@@ -40,7 +40,8 @@ def provenance(details: dict[str, Any]) -> str:
 
 @group()
 def run_tables(run: Run) -> Iterator[RenderableType]:
-    results, headers = run.results, list(map(header, run.metrics))
+    results = run.results
+    sliced = list(run.metrics)[max(0, min(2, len(run.metrics) - 4)) :]  # Added metrics take the room of UM and SM.
     yield heading(run)
     yield ""
     yield table(
@@ -51,7 +52,7 @@ def run_tables(run: Run) -> Iterator[RenderableType]:
         ],
     )
     yield ""
-    yield table(["slice", "n", "dialogues", *headers, "F1 interval"], _slice_rows(run))
+    yield table(["slice", "n", "dialogues", *map(header, sliced), "F1 interval"], _slice_rows(run, sliced))
     yield ""
     few = any("reason" in part for groups in run.slices.values() for part in groups.values())
     yield plain("Intervals are clustered by dialogue." + (f" {ABSENT} marks {TOO_FEW}." if few else ""), "dim")
@@ -92,13 +93,13 @@ def _errors_and_confidence(results: Results) -> Iterator[RenderableType]:
         yield plain(f"No calibration: {reason}.", "dim")
 
 
-def _slice_rows(run: Run) -> Iterator[list[object]]:
+def _slice_rows(run: Run, metrics: Sequence[str]) -> Iterator[list[object]]:
     for name, groups in run.slices.items():
         if len(groups) == 1 and next(iter(groups.values()))["n"] == run.n:
             continue
         yield [plain(f"{name} (heuristic)" if name in HEURISTIC else name, "bold")]
         for label, part in list(groups.items())[:_MOST_GROUPS]:
-            scores = (f" {figure(score)}" for score in scores_of(part, run.metrics).values())
+            scores = (f" {figure(score)}" for score in scores_of(part, metrics).values())
             yield [
                 f"  {label}",
                 f"{part['n']:,}",

@@ -28,6 +28,10 @@ class Utterance:
     def __str__(self) -> str:
         return f"{', '.join(self.speakers)}: {self.text}" if self.speakers else self.text
 
+    def name_with(self, text: str, start: int) -> int:
+        """The index of the speaker whose name has `text` at `start`, in any letter case."""
+        return [fold(name[start : start + len(text)]) for name in self.speakers].index(fold(text))
+
     def find(self, text: str, start: int | None = None, *, speaker: bool = False) -> int | None:
         """Where `text` begins, in any letter case, in the words or else (`speaker`) in one of the names.
 

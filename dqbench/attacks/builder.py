@@ -117,6 +117,6 @@ def _with_own_dialogue(original: Example, made: Example) -> Example:
         source=original.cluster,
         inserted=tuple(sorted(made.inserted)),
     )
-    if made is original or groups_of(result) == groups_of(original):
+    if made is original or (groups := groups_of(original)) == groups_of(result):
         return result
-    return replace(result, groups=groups_of(original))
+    return replace(result, groups=groups)

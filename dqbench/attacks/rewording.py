@@ -47,7 +47,7 @@ def reword(example: Example, words: Rewording, names: Rewording) -> Example:
 def _answer(answer: Answer, utterance: Utterance, change: Rewording) -> Answer:
     source = utterance.text
     if answer.speaker:
-        source = next(name for name in utterance.speakers if fold(name[answer.start : answer.end]) == fold(answer.text))
+        source = utterance.speakers[utterance.name_with(answer.text, answer.start)]
     start, end = change.span(source, answer.start, answer.end)
     text = change(source)[start:end]
     if text == source[answer.start : answer.end]:

@@ -15,7 +15,7 @@ from typing_extensions import TypedDict
 from dqbench import schema
 from dqbench.data import Dataset, load_dataset
 from dqbench.data.records import read_json
-from dqbench.dialogue import Dialogue, Prediction, fold
+from dqbench.dialogue import Dialogue, Prediction
 from dqbench.errors import UserError, choose
 from dqbench.files import PathLike, cache_dir, digest, slug, write_text
 from dqbench.runs.record import ModelRecord, describe
@@ -177,8 +177,7 @@ def _position(prediction: Prediction, dialogue: Dialogue) -> Position | None:
         raise UserError(f"{prediction.text!r} is no span of {dialogue.id}, so it cannot be kept as a position.")
     start, end, part = prediction.start, prediction.end, _WORDS
     if prediction.speaker:
-        pieces = [fold(name[start:end]) for name in dialogue.utterances[prediction.utterance].speakers]
-        part = pieces.index(fold(prediction.text))
+        part = dialogue.utterances[prediction.utterance].name_with(prediction.text, start)
     return prediction.utterance, part, start, end
 
 

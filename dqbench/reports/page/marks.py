@@ -15,10 +15,8 @@ def marks_of(span: Answer | Prediction, dialogue: Dialogue) -> list[Mark]:
         return []
     if span.utterance is None or span.start is None:
         return _by_letters(span.text, span.utterance, dialogue)
-    start, end, part = span.start, span.start + len(span.text), WORDS
-    if span.speaker:
-        part = [fold(name[start:end]) for name in dialogue.utterances[span.utterance].speakers].index(fold(span.text))
-    return [(span.utterance, part, start, end)]
+    part = dialogue.utterances[span.utterance].name_with(span.text, span.start) if span.speaker else WORDS
+    return [(span.utterance, part, span.start, span.start + len(span.text))]
 
 
 def _by_letters(text: str, preferred: int | None, dialogue: Dialogue) -> list[Mark]:

@@ -36,23 +36,33 @@ def report(name, data, predictions, answering, whole):
     print(f"{name:<26}answering {n / answering:5.2f}/s   whole process {n / whole:5.2f}/s   F1 {f1:.1f}", flush=True)
 
 
+def attention_operations(config, windows, tokens):
+    """Each layer multiplies queries by keys, and then weights by values."""
+    return 2 * 2 * windows * tokens**2 * config.hidden_size * config.num_hidden_layers
+
+
 def time_ours(name, precision, data):
     queries = [example.query for example in data.examples]
     model = load_model(f"hf:{name}", ModelRequest(precision=precision))
-    runtime, operations = model.adapter.runtime, []
+    runtime, operations, attention = model.adapter.runtime, [], []
     model.predict(queries[:1])
     for layer in model.adapter.model.modules():
         if isinstance(layer, torch.nn.Linear):
             layer.register_forward_hook(lambda layer, _, out: operations.append(2 * layer.in_features * out.numel()))
+    model.adapter.model.register_forward_hook(
+        lambda reader, _, out: attention.append(attention_operations(reader.config, *out.start_logits.shape))
+    )
     answering, predictions = timed(model.predict, queries)
+    ceiling = operations_per_second(runtime)
     with tempfile.TemporaryDirectory() as folder:
         data.save(file := Path(folder, "questions.jsonl"))
         command = ["eval", "-m", f"hf:{name}", "-d", file, "--precision", precision, "--out", Path(folder, "run")]
         whole, _ = timed(subprocess.run, [sys.executable, "-m", "dqbench", *command], capture_output=True, check=True)
     report(f"dqbench, {runtime.precision}", data, predictions, answering, whole)
     if runtime.precision != "int8":
-        reached, ceiling = sum(operations) / answering, operations_per_second(runtime)
-        print(f"  {runtime.hardware}: {reached / ceiling:.0%} of a bare product's {ceiling / 1e9:,.0f} GFLOP/s")
+        linear, attended = (sum(counts) / answering / ceiling for counts in (operations, attention))
+        print(f"  {runtime.hardware}: a bare product does {ceiling / 1e9:,.0f} GFLOP/s at its best.")
+        print(f"  The linear layers reach {linear:.0%} of that, and with attention's products {linear + attended:.0%}.")
     return answering, whole, runtime.device
 
 

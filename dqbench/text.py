@@ -3,6 +3,7 @@
 import re
 import string
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
 
 from dqbench.dialogue import UNSPACED, Example
@@ -59,6 +60,14 @@ def content_words(text: str) -> frozenset[str]:
     """Normalised words that are not function words, cut to five letters so that inflections match."""
     words = _ARTICLES.sub(" ", text.lower().translate(_WORD_BREAKS)).split()
     return frozenset([word[:5] for word in words if word not in _STOP_WORDS])
+
+
+def spelling_end(letters: str, words: Sequence[str], first: int) -> int | None:
+    """Where the words from `first` on have spelt just `letters`, as "do", "nt" spell "dont". None if they do not."""
+    matched, end = 0, first
+    while end < len(words) and letters.startswith(words[end], matched):
+        matched, end = matched + len(words[end]), end + 1
+    return end if matched == len(letters) else None
 
 
 def says_no_answer(text: str) -> bool:

@@ -9,6 +9,7 @@ import pytest
 
 import dqbench
 from dqbench import AdapterError, Prediction, UserError
+from dqbench.runs.scorer import Scorer
 
 CASES = Path(__file__).parent / "cases/data"
 SHORT = "def short(example, prediction):\n    return len(prediction.text) < 12\n"
@@ -171,3 +172,26 @@ def test_no_other_threshold_is_better_on_dev(seed):
     chosen = dqbench.score(test, "demo", threshold_from=dqbench.score(answers, dev)).record["model"]["details"]
     scores = {threshold: dqbench.score(answers, dev, threshold=threshold).metrics["f1"] for threshold in range(-3, 5)}
     assert scores[chosen["no_answer_threshold"]] == max(scores.values())
+
+
+def test_adding_a_metric_keeps_the_adapters_counts_even_if_a_try_fails():
+    class Counting:
+        fingerprint = "1"
+
+        def __init__(self):
+            self.counts = {"calls": 0}
+
+        def predict(self, queries):
+            self.counts["calls"] += len(queries)
+            return [dqbench.Prediction("a") for _ in queries]
+
+    def evaluate(**more):
+        return dqbench.evaluate(Counting(), "demo", out="a", limit=5, **more)
+
+    assert evaluate().results["counts"] == {"calls": 5}
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Scorer, "completed", lambda *_: 1 / 0)
+        evaluate(metrics="contains")
+    run = evaluate(metrics="contains")
+    assert "contains" in run.metrics and run.results["counts"] == {"calls": 5}
+    assert "counts" not in run.record

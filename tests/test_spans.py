@@ -1,6 +1,8 @@
 import random
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise, product
+from threading import get_ident
 
 import pytest
 import torch
@@ -15,6 +17,7 @@ from dqbench.spans.batches import by_token_budget, collate
 from dqbench.spans.decode import SpanScores, best_spans
 from dqbench.spans.reader import SpanReader
 from dqbench.spans.runtime import choose_runtime, memory_advice
+from dqbench.spans.side_by_side import side_by_side
 from dqbench.spans.windows import Featuriser, Layout, cut
 
 LAYOUTS = [Layout(*flags) for flags in product([False, True], repeat=3)]
@@ -225,3 +228,38 @@ def test_confidence_is_the_spans_probability_over_all_windows(tokenizer):
     reader = Flat(Featuriser(tokenizer, 64, Layout()), choose_runtime("cpu"), threshold=0.9)
     found = reader.predict([query, replace(query, may_abstain=True)])
     assert [p.confidence for p in found] == pytest.approx([1 / 150, 0.5 / 150], rel=1e-4)
+
+
+@pytest.fixture
+def two_threads():
+    usual = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(usual)
+
+
+def test_batches_read_side_by_side_give_the_same_answers(backbones, demo, two_threads):
+    reader, seen = HubReader(backbones["bert"], device="cpu", precision="fp32", window=64), set()
+    reader.model.register_forward_hook(lambda *_: seen.add((get_ident(), torch.get_num_threads())))
+    together = reader.predict(demo.queries[:12])
+    assert get_ident() not in dict(seen) and set(dict(seen).values()) == {1}
+    assert torch.get_num_threads() == 2
+    reader.thread_safe = False
+    alone = reader.predict(demo.queries[:12])
+    assert (get_ident(), 2) in seen
+    assert [(p.text, p.utterance) for p in together] == [(p.text, p.utterance) for p in alone]
+    assert [p.confidence for p in together] == pytest.approx([p.confidence for p in alone], rel=1e-4)
+
+
+def test_a_failed_batch_stops_the_others_and_restores_the_threads(two_threads):
+    begun = []
+
+    def work(number):
+        begun.append(number)
+        return 1 / (number - 3)
+
+    with pytest.raises(ZeroDivisionError):
+        side_by_side(work, range(1000), 2)
+    assert len(begun) < 10
+    with ThreadPoolExecutor(1) as later:
+        assert later.submit(torch.get_num_threads).result() == 2

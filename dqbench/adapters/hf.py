@@ -7,7 +7,7 @@ from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenize
 
 from dqbench.errors import UserError
 from dqbench.spans import pretrained
-from dqbench.spans.attention import implementation
+from dqbench.spans.attention import FAMILIES, implementation
 from dqbench.spans.batches import Batch
 from dqbench.spans.decode import MAX_ANSWER_TOKENS, SpanScores
 from dqbench.spans.reader import SpanReader
@@ -54,6 +54,7 @@ class HubReader(SpanReader):
             batch_tokens=batch_tokens,
         )
         self.name, self.model = name, runtime.for_inference(model)
+        self.thread_safe = model.config.model_type in FAMILIES  # Some others change themselves as they run.
         self.details = {"backbone": name, **runtime.details}
 
     @cached_property

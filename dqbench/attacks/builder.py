@@ -70,7 +70,7 @@ def _build(attack: Attack, dataset: Dataset, seed: int, candidate: int) -> Attac
         # What an earlier attack inserted is, for this one, part of the dialogue.
         result = control = original = replace(example, inserted=())
         if any(answer.removed for answer in original.answers):
-            skipped["an earlier attack removed the answer"] += 1
+            skipped["a gold answer is not in the dialogue"] += 1
         elif attack.targets(original):
             rng = random.Random(digest([seed, candidate, original.id]))
             made = attack(original, rng)

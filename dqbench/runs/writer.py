@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import time
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
@@ -77,6 +78,8 @@ class RunWriter:
             if "results" in earlier and earlier.get("metrics") == self.record.get("metrics"):
                 return open_run(folder), {}
             self._require_ours()
+            if counts := earlier["results"].get("counts") if "results" in earlier else earlier.get("counts"):
+                self.record["counts"] = counts
             schema.save(folder / SUMMARY, RunRecord, self.record)  # With more metrics, a run is unfinished again.
             saved = self._sound_rows([folder / PREDICTIONS, *folder.glob(f"{self._part}-*")])
         else:
@@ -149,8 +152,10 @@ class RunWriter:
         self.data.save(self.folder / DATA)
         record = self.record.copy()
         record["results"] = summarize(rows)
-        if counts:
-            record["results"]["counts"] = counts
+        totals = Counter(record.pop("counts", {}))
+        totals.update(counts)
+        if totals:
+            record["results"]["counts"] = dict(totals)
         schema.save(self.folder / SUMMARY, RunRecord, record)
         return Run(self.folder, record)
 

@@ -13,6 +13,7 @@ from dqbench.errors import UserError
 from dqbench.spans.batches import Batch, by_token_budget, collate
 from dqbench.spans.decode import MAX_ANSWER_TOKENS, SpanScores, best_spans
 from dqbench.spans.runtime import Runtime, memory_advice
+from dqbench.spans.side_by_side import side_by_side
 from dqbench.spans.windows import Featuriser, Window
 
 _ALTERNATIVES = 3
@@ -41,6 +42,9 @@ class _Reading(NamedTuple):
 
 class SpanReader:
     """An adapter that lacks only `score`. It abstains where P(no answer) is above `threshold` in every window."""
+
+    thread_safe = False
+    """Whether `score` may run on several batches at once."""
 
     def __init__(
         self,
@@ -78,22 +82,26 @@ class SpanReader:
             for query, group in zip(queries, groups, strict=True)
         ]
 
-    @torch.inference_mode()
     def _read(self, windows: list[Window]) -> list[_Reading]:
-        order: list[int] = []
-        outputs = []
+        workers = self.runtime.workers(len(windows)) if self.thread_safe else 1
+        groups = list(by_token_budget(windows, self.batch_tokens // workers))
+        batches = (self.collate([windows[index] for index in group]) for group in groups)
         with memory_advice("--set batch_tokens or --set window"):
-            for indexes in by_token_budget(windows, self.batch_tokens):
-                batch = self.collate([windows[index] for index in indexes]).to(self.runtime.device)
-                scores, evidence = self.score(batch)
-                best = best_spans(scores, batch, self.max_answer_tokens, 1 + _ALTERNATIVES)
-                no_answer = self.no_answer_logit(evidence.float(), best.score[:, 0])
-                spans = torch.stack([best.score, best.first_token, best.last_token], 2).flatten(1)
-                outputs.append(torch.cat([best.mass[:, None], no_answer[:, None], spans], 1))
-                order += indexes
+            outputs = side_by_side(self._read_batch, batches, workers)
+        order = [index for group in groups for index in group]
         # The one copy to the host, so that a GPU works on while the next batch is built.
         rows = dict(zip(order, torch.cat(outputs).tolist() if outputs else [], strict=True))
         return [_Reading.of(rows[index]) for index in range(len(windows))]
+
+    @torch.inference_mode()
+    def _read_batch(self, batch: Batch) -> Tensor:
+        """For each window, the row that `_Reading.of` takes."""
+        batch = batch.to(self.runtime.device)
+        scores, evidence = self.score(batch)
+        best = best_spans(scores, batch, self.max_answer_tokens, 1 + _ALTERNATIVES)
+        no_answer = self.no_answer_logit(evidence.float(), best.score[:, 0])
+        spans = torch.stack([best.score, best.first_token, best.last_token], 2).flatten(1)
+        return torch.cat([best.mass[:, None], no_answer[:, None], spans], 1)
 
     def _merge(self, query: Query, windows: list[Window], readings: list[_Reading]) -> Prediction:
         if any(math.isnan(reading.mass) or math.isnan(reading.no_answer) for reading in readings):

@@ -18,6 +18,7 @@ from dqbench.spans.precision import remembered_speeds
 
 M = TypeVar("M", bound=torch.nn.Module)
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
+_WINDOWS_PER_WORKER = 4
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,15 @@ class Runtime:
     def batch_tokens(self) -> int:
         """A CPU is fastest while a batch stays in its cache; a GPU needs far more to be kept busy."""
         return {"cpu": 1536, "mps": 8192}.get(self.device.type, 32768)
+
+    def workers(self, windows: int) -> int:
+        """How many batches to read at once: one for each thread of a CPU, if that keeps them all busy.
+
+        bf16 is left out, since oneDNN may lay its weights out for the number of threads.
+        """
+        threads = torch.get_num_threads()
+        suited = self.device.type == "cpu" and self.dtype == torch.float32
+        return threads if suited and windows >= _WINDOWS_PER_WORKER * threads else 1
 
     def for_inference(self, model: M) -> M:
         """`model` on this device and in this precision. It cannot be trained afterwards."""

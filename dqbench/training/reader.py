@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dqbench.files import digest
 from dqbench.models.base import Architecture
+from dqbench.spans.attention import FAMILIES
 from dqbench.spans.batches import Batch
 from dqbench.spans.decode import SpanScores
 from dqbench.spans.reader import SpanReader
@@ -45,6 +46,7 @@ class CheckpointReader(TrainedReader):
         changes = {"backend": decoding.pop("backend")} if "backend" in decoding else {}
         decoding.setdefault("threshold", record["threshold"])
         super().__init__(*checkpoint.load(**changes), runtime, **decoding)
+        self.thread_safe = checkpoint.architecture.built_in and self.model.encoder.config.model_type in FAMILIES
         self.fingerprint = digest([record["files"], record["settings"], record["options"], self.threshold, runtime])
         edited = record["source"] not in (None, checkpoint.architecture.source)
         unfinished = "" if record.get("finished") else ", unfinished"

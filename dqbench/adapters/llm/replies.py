@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from dqbench.dialogue import Dialogue, Prediction, fold
-from dqbench.text import says_no_answer
+from dqbench.text import says_no_answer, spelling_end
 
 CUT_OFF = "cut off at max_tokens"
 EMPTY = "empty reply"
@@ -143,11 +143,9 @@ def _span_in(text: str, dialogue: Dialogue, index: int) -> Prediction | None:
     utterance, wanted = dialogue.utterances[index], "".join(_WORD.findall(fold(text)))
     for part, source in enumerate((utterance.text, *utterance.speakers)):
         words = list(_WORD.finditer(fold(source))) if wanted else []
+        spellings = [word[0] for word in words]
         for first, word in enumerate(words):
-            matched, last = 0, first
-            while last < len(words) and wanted.startswith(words[last][0], matched):
-                matched, last = matched + len(words[last][0]), last + 1
-            if matched == len(wanted):
+            if last := spelling_end(wanted, spellings, first):
                 start, end = word.start(), words[last - 1].end()
                 # Keep punctuation at the edges, as in "$5", where the reply has it right.
                 exact = fold(source).find(fold(text), max(0, end - len(text)), start + len(text))

@@ -3,6 +3,7 @@
 import re
 
 from dqbench.dialogue import Answer, Dialogue, Prediction, fold
+from dqbench.text import spelling_end
 
 WORDS = -1
 Mark = tuple[int, int, int, int]
@@ -30,11 +31,9 @@ def _by_letters(text: str, preferred: int | None, dialogue: Dialogue) -> list[Ma
         for part, source in (*enumerate(turn.speakers), (WORDS, turn.text))
         for word in _WORD.finditer(fold(source))
     ]
+    spellings = [word[0] for _, _, word in words]
     for first in sorted(range(len(words)), key=lambda position: words[position][0] != preferred):
-        matched, last = 0, first
-        while last < len(words) and wanted.startswith(words[last][2][0], matched):
-            matched, last = matched + len(words[last][2][0]), last + 1
-        if matched == len(wanted):
+        if last := spelling_end(wanted, spellings, first):
             edges: dict[tuple[int, int], list[int]] = {}
             for index, part, word in words[first:last]:
                 edges.setdefault((index, part), []).extend(word.span())

@@ -36,6 +36,11 @@ def report(name, data, predictions, answering, whole):
     print(f"{name:<26}answering {n / answering:5.2f}/s   whole process {n / whole:5.2f}/s   F1 {f1:.1f}", flush=True)
 
 
+def best_product(runtime):
+    """Several tries, since a thread that has just started may share a core with another."""
+    return max(operations_per_second(runtime) for _ in range(5))
+
+
 def attention_operations(config, windows, tokens):
     """Each layer multiplies queries by keys, and then weights by values."""
     return 2 * 2 * windows * tokens**2 * config.hidden_size * config.num_hidden_layers
@@ -52,8 +57,9 @@ def time_ours(name, precision, data):
     model.adapter.model.register_forward_hook(
         lambda reader, _, out: attention.append(attention_operations(reader.config, *out.start_logits.shape))
     )
+    before = best_product(runtime)
     answering, predictions = timed(model.predict, queries)
-    ceiling = operations_per_second(runtime)
+    ceiling = max(before, best_product(runtime))
     with tempfile.TemporaryDirectory() as folder:
         data.save(file := Path(folder, "questions.jsonl"))
         command = ["eval", "-m", f"hf:{name}", "-d", file, "--precision", precision, "--out", Path(folder, "run")]

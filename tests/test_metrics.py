@@ -195,3 +195,6 @@ def test_adding_a_metric_keeps_the_adapters_counts_even_if_a_try_fails():
     run = evaluate(metrics="contains")
     assert "contains" in run.metrics and run.results["counts"] == {"calls": 5}
     assert "counts" not in run.record
+    Path("mine.py").write_text(SHORT)
+    dqbench.score(run, out="b")
+    assert dqbench.score(run, out="b", metrics="mine.py:short").results["counts"] == {"calls": 5}

@@ -150,9 +150,10 @@ def rescore(run: Run, scorer: Scorer, out: PathLike | None, overwrite: bool) -> 
         given = {row.id: as_given(row) for row in rows}
         rows, kept = [score_row(example, given[example.id], scorer.protocol) for example in data.examples], {}
     record = describe(run.record["model"], data, scorer.protocol, kept | scorer.definitions)
+    record["counts"] = run.results.get("counts", {})
     with writing(out, record, data, overwrite, [run.path / PREDICTIONS]) as writer:
         writer.saved = {row.id: row for row in rows}
-        return writer.finished or writer.finish(run.results.get("counts"), scorer)
+        return writer.finished or writer.finish(scorer=scorer)
 
 
 def checked_answers(given: Mapping[str, Prediction | str], source: str) -> dict[str, Prediction]:

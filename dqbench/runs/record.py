@@ -61,7 +61,7 @@ class RunRecord(TypedDict):
     metric_version: int
     versions: dict[str, str]
     metrics: NotRequired[dict[str, str]]
-    counts: NotRequired[dict[str, int]]  # The adapter's, while a finished run is open again for more metrics.
+    counts: NotRequired[dict[str, int]]  # The adapter's, while answers that it gave earlier are scored again.
     results: NotRequired[Results]
 
 

@@ -82,6 +82,7 @@ class SpanReader:
             for query, group in zip(queries, groups, strict=True)
         ]
 
+    @torch.inference_mode()
     def _read(self, windows: list[Window]) -> list[_Reading]:
         workers = self.runtime.workers(len(windows)) if self.thread_safe else 1
         groups = list(by_token_budget(windows, self.batch_tokens // workers))
@@ -93,7 +94,7 @@ class SpanReader:
         rows = dict(zip(order, torch.cat(outputs).tolist() if outputs else [], strict=True))
         return [_Reading.of(rows[index]) for index in range(len(windows))]
 
-    @torch.inference_mode()
+    @torch.inference_mode()  # A worker does not inherit the mode.
     def _read_batch(self, batch: Batch) -> Tensor:
         """For each window, the row that `_Reading.of` takes."""
         batch = batch.to(self.runtime.device)

@@ -1,10 +1,12 @@
 import json
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 from safetensors.torch import load_file
 
 import dqbench
@@ -13,7 +15,7 @@ from dqbench.models.bert import Bert
 from dqbench.models.catalog import REFERENCE
 from dqbench.scoring import METRICS
 from dqbench.spans.runtime import choose_runtime
-from dqbench.training import job, loop, recipe
+from dqbench.training import job, loop, recipe, stage_cache
 from dqbench.training.architectures import load_architecture
 from dqbench.training.estimate import training_seconds
 from dqbench.training.lessons import targets
@@ -113,6 +115,22 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(tiny, monkeypa
         dqbench.train("bert", "demo", options=tiny | {"validations": 2}, out="out")
     run = dqbench.evaluate("bert", "demo", checkpoint="out", limit=2)
     assert "step 2 of 4, unfinished" in run.record["model"]["details"]["trained_on"]
+
+
+def test_waiting_for_a_pretraining_stage_is_announced(tiny, monkeypatch):
+    dqbench.train("limn", "demo", options=tiny)
+    (stage,) = Path("cache/pretrained").iterdir()
+    other_process, said = FileLock(stage / ".lock"), []
+    other_process.acquire()
+
+    def hear(message):
+        said.append(message.split()[0])
+        other_process.release()
+
+    monkeypatch.setattr(stage_cache, "notice", hear)
+    monkeypatch.setattr(stage_cache, "FileLock", partial(FileLock, timeout=30))
+    dqbench.train("limn", "demo", seed=1, options=tiny)
+    assert said == ["Waiting", "Reusing"]
 
 
 def test_pretraining_is_shared_and_the_memory_stays_fixed(tiny, demo, capsys):

@@ -1,11 +1,13 @@
 """A pretraining stage is trained once, and reused across data sets, seeds and ablations."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -51,7 +53,7 @@ def cached_stage(
     folder = cache_dir() / "pretrained" / digest([key, recipe, pretrained.revision(settings.backbone)])
     folder.mkdir(parents=True, exist_ok=True)
     weights = folder / "model.safetensors"
-    with processes.held_by_first(FileLock(folder / ".lock")):
+    with processes.held_by_first(_in_turn(folder)):
         if processes.on_first(weights.exists):
             notice(f"Reusing the pretraining stage in {folder}")
         else:
@@ -64,3 +66,15 @@ def cached_stage(
         return dict(load_file(weights))
     except SafetensorError:
         raise UserError(f"The pretraining stage in {folder} is damaged. Delete that folder.") from None
+
+
+@contextmanager
+def _in_turn(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / ".lock")
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        notice(f"Waiting for another process to finish the pretraining stage in {folder}")
+        held = lock.acquire()
+    with held:
+        yield

@@ -16,7 +16,7 @@ from dqbench.spans.attention import attend
 from dqbench.spans.batches import by_token_budget, collate
 from dqbench.spans.decode import SpanScores, best_spans
 from dqbench.spans.reader import SpanReader
-from dqbench.spans.runtime import choose_runtime, memory_advice
+from dqbench.spans.runtime import Runtime, choose_runtime, memory_advice
 from dqbench.spans.side_by_side import side_by_side
 from dqbench.spans.windows import Featuriser, Layout, cut
 
@@ -173,17 +173,19 @@ x86 = pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() not in ("AVX2",
 
 @x86
 @pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("speeds, dtype", [(None, torch.float32), ({"fp32": 1, "bf16": 2}, torch.bfloat16)])
 @torch.inference_mode()
-def test_int8_is_near_fp32_whatever_else_is_in_the_batch(bias):
+def test_int8_is_near_fp32_whatever_else_is_in_the_batch(bias, speeds, dtype):
     torch.manual_seed(0)
     layer, states = torch.nn.Linear(256, 320, bias), torch.randn(3, 7, 256) + 1
     states[1] *= 1000
     states[2, 0] = 0
-    expected = layer(states)
-    found = choose_runtime("cpu", "int8").for_inference(layer)(states)
-    assert not torch.equal(found, expected)
+    expected, given = layer(states), states.to(dtype, copy=True)
+    found = Runtime(torch.device("cpu"), "int8", speeds).for_inference(layer)(given)
+    assert found.dtype == dtype and torch.equal(given, states.to(dtype))
+    assert not torch.equal(found, expected.to(dtype))
     assert ((found - expected).norm(dim=-1) <= 0.03 * expected.norm(dim=-1) + 1e-6).all()
-    torch.testing.assert_close(layer(states[:1]), found[:1])
+    torch.testing.assert_close(layer(given[:1]), found[:1])
 
 
 @x86
@@ -192,7 +194,7 @@ def test_int8_sums_do_not_saturate():
     layer, states = torch.nn.Linear(256, 256, bias=False), torch.ones(4, 256)
     layer.weight.fill_(1)
     states[:, 0] = 0
-    found = choose_runtime("cpu", "int8").for_inference(layer)(states)
+    found = Runtime(torch.device("cpu"), "int8").for_inference(layer)(states)
     torch.testing.assert_close(found, torch.full((4, 256), 255.0))
 
 
@@ -205,6 +207,16 @@ def test_auto_takes_the_precision_that_measures_faster_and_remembers_it(backbone
     monkeypatch.delattr(precision, "measure_speeds")
     details = HubReader(backbones["bert"], device="cpu").details
     assert (details["precision"], details["precision_speeds"]) == (faster, speeds)
+
+
+@x86
+@pytest.mark.parametrize("faster, dtype", [("fp32", torch.float32), ("bf16", torch.bfloat16)])
+def test_int8_keeps_its_states_in_the_faster_precision(backbones, demo, monkeypatch, faster, dtype):
+    monkeypatch.setattr(runtime, "_has_bf16", lambda device: True)
+    monkeypatch.setattr(precision, "measure_speeds", lambda: {"fp32": 100.0, "bf16": 100.0, faster: 150.0})
+    reader = HubReader(backbones["bert"], device="cpu", precision="int8")
+    assert (reader.details["precision"], reader.model.dtype) == ("int8", dtype)
+    assert reader.predict(demo.queries[:1])[0].text
 
 
 def test_measuring_the_precisions_leaves_the_random_state_alone(monkeypatch):

@@ -32,21 +32,24 @@ def _bf16_product(weight: Tensor, bias: Tensor | None, tokens: int) -> Callable[
 
 def _int8_product(weight: Tensor, bias: Tensor | None, tokens: int) -> Callable[[Tensor], Tensor]:
     """Each token is rounded on a scale of its own, so that it does not depend on the rest of its batch."""
+    weight = weight.float()
     scales = weight.abs().amax(1).clamp(min=1e-12) / _LARGEST_WEIGHT
     rounded = (weight / scales[:, None]).round()
     packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), [tokens, weight.shape[1]])
     zeros = torch.zeros(len(weight), dtype=torch.int64)
-    offsets = torch.stack([rounded.sum(1) * scales, zeros.float() if bias is None else bias.detach()])
+    weight_sums = rounded.sum(1) * scales
+    biases = zeros.float() if bias is None else bias.detach().float()
 
     def product(states: Tensor) -> Tensor:
-        rows = states.reshape(-1, states.shape[-1])
+        rows = states.reshape(-1, states.shape[-1]).to(torch.float32, copy=True)
         low = rows.amin(1, keepdim=True)
         step = (rows.amax(1, keepdim=True) - low).clamp(min=1e-12) / 255
-        levels = (rows - (low - step / 2)).div_(step).to(torch.uint8)  # rows ≈ low + step * levels
+        # states ≈ low + step * levels. torch converts twice as fast by way of int16.
+        levels = rows.sub_(low - step / 2).div_(step).to(torch.int16).to(torch.uint8)
         result: Tensor = torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, 0, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )
-        result.mul_(step).addmm_(torch.cat([low, torch.ones_like(low)], 1), offsets)
-        return result.view(*states.shape[:-1], len(weight))
+        torch.addcmul(biases, result, step, out=result).addcmul_(low, weight_sums)
+        return result.to(states.dtype).view(*states.shape[:-1], len(weight))
 
     return product

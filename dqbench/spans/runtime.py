@@ -26,11 +26,13 @@ class Runtime:
     device: torch.device
     precision: str
     speeds: dict[str, float] | None = field(default=None, compare=False, repr=False)
-    """Where `auto` measured to choose: each precision's tokens a second through a small model."""
+    """Where a measurement chose between fp32 and bf16: each one's tokens a second through a small model."""
 
     @property
     def dtype(self) -> torch.dtype:
-        """The type of the states. int8 covers only the large matrix products."""
+        """The type of the states. int8 covers only the large matrix products, and the rest is as under `auto`."""
+        if self.precision == "int8" and self.speeds:
+            return _DTYPES[_fastest(self.speeds)]
         return _DTYPES[self.precision]
 
     @property
@@ -39,13 +41,9 @@ class Runtime:
         return {"cpu": 1536, "mps": 8192}.get(self.device.type, 32768)
 
     def workers(self, windows: int) -> int:
-        """How many batches to read at once: one for each thread of a CPU, if that keeps them all busy.
-
-        bf16 is left out, since oneDNN may lay its weights out for the number of threads.
-        """
+        """How many batches to read at once: one for each thread of a CPU, if that keeps them all busy."""
         threads = torch.get_num_threads()
-        suited = self.device.type == "cpu" and self.dtype == torch.float32
-        return threads if suited and windows >= _WINDOWS_PER_WORKER * threads else 1
+        return threads if self.device.type == "cpu" and windows >= _WINDOWS_PER_WORKER * threads else 1
 
     def for_inference(self, model: M) -> M:
         """`model` on this device and in this precision. It cannot be trained afterwards."""
@@ -88,12 +86,12 @@ def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
     precision = choose("precision", precision, ["auto", *_DTYPES])
     if precision == "int8" and (kind != "cpu" or torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512")):
         raise UserError("--precision int8 is for x86 CPUs with AVX2. Leave it out, or on such a CPU add --device cpu.")
-    if precision != "auto":
-        return Runtime(chosen, precision)
-    if kind != "cpu" or not _has_bf16(chosen):
-        return Runtime(chosen, "bf16" if _has_bf16(chosen) else "fp32")
-    speeds = remembered_speeds(Runtime(chosen, "fp32").hardware)
-    return Runtime(chosen, max(speeds, key=speeds.__getitem__), speeds)
+    if precision in ("auto", "int8") and kind == "cpu" and _has_bf16(chosen):
+        speeds = remembered_speeds(Runtime(chosen, "fp32").hardware)
+        return Runtime(chosen, _fastest(speeds) if precision == "auto" else precision, speeds)
+    if precision == "auto":
+        precision = "bf16" if _has_bf16(chosen) else "fp32"
+    return Runtime(chosen, precision)
 
 
 @contextmanager
@@ -109,6 +107,10 @@ def memory_advice(settings: str) -> Iterator[None]:
 
 def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", str(error)) is not None
+
+
+def _fastest(speeds: dict[str, float]) -> str:
+    return max(speeds, key=speeds.__getitem__)
 
 
 def _has_bf16(device: torch.device) -> bool:

@@ -6,7 +6,7 @@ from threading import get_ident
 
 import pytest
 import torch
-from transformers import AutoModelForQuestionAnswering, AutoTokenizer
+from transformers import AutoModelForQuestionAnswering, AutoTokenizer, DistilBertConfig, DistilBertForQuestionAnswering
 
 import dqbench
 from dqbench import Answer, Dialogue, Query, UserError, Utterance
@@ -224,6 +224,16 @@ def test_measuring_the_precisions_leaves_the_random_state_alone(monkeypatch):
     state = torch.get_rng_state()
     assert set(precision.measure_speeds()) == {"fp32", "bf16"}
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_distilbert_reader_keeps_its_sinusoidal_positions(backbones, tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(backbones["bert"])
+    sizes = {"vocab_size": len(tokenizer), "dim": 8, "hidden_dim": 8, "n_layers": 1, "n_heads": 1}
+    DistilBertForQuestionAnswering(DistilBertConfig(**sizes, sinusoidal_pos_embds=True)).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    model = HubReader(str(tmp_path), device="cpu", precision="fp32").model
+    assert model.config._attn_implementation == "dqbench"
+    torch.testing.assert_close(model.distilbert.embeddings.position_embeddings.weight[:, 0], torch.arange(512).sin())
 
 
 def test_a_reader_is_given_the_window_that_readers_are_tuned_on(backbones):

@@ -33,10 +33,11 @@ class HubReader(SpanReader):
         batch_tokens: int | None = None,
     ) -> None:
         runtime = choose_runtime(device, precision)
-        attention = implementation(pretrained.load(AutoConfig, name))
-        model, missing = pretrained.load_model(
-            AutoModelForQuestionAnswering, name, dtype=runtime.dtype, attn_implementation=attention
-        )
+        config = pretrained.load(AutoConfig, name)
+        if config.model_type == "distilbert":
+            config.sinusoidal_pos_embds = False  # They are among the weights, and computing them again takes a second.
+        options = {"config": config, "dtype": runtime.dtype, "attn_implementation": implementation(config)}
+        model, missing = pretrained.load_model(AutoModelForQuestionAnswering, name, **options)
         if missing:
             raise UserError(
                 f"{name} is not a trained extractive reader: it lacks {missing[0]}, so its answers would be "

@@ -127,12 +127,15 @@ def test_answers_do_not_depend_on_batch_or_order(backbones, demo):
 
     def answers(queries, size):
         replies = [p for i in range(0, len(queries), size) for p in reader.predict(queries[i : i + size])]
-        return {
-            q.id: replace(p, no_answer_probability=None, confidence=None) for q, p in zip(queries, replies, strict=True)
-        }
+        by_id = {q.id: p for q, p in zip(queries, replies, strict=True)}
+        ordered = [by_id[q.id] for q in demo.queries]
+        spans = [(p.text, p.utterance, p.start, [(a.text, a.utterance) for a in p.alternatives]) for p in ordered]
+        return spans, [a.confidence for p in ordered for a in (p, *p.alternatives)]
 
-    shuffled = random.Random(0).sample(demo.queries, len(demo))
-    assert answers(demo.queries, 1) == answers(demo.queries, 7) == answers(shuffled, 32)
+    spans, confidences = answers(demo.queries, 1)
+    expected = (spans, pytest.approx(confidences, rel=1e-4))  # A batch's shape can change a product's last digits.
+    assert answers(demo.queries, 7) == expected
+    assert answers(random.Random(0).sample(demo.queries, len(demo)), 32) == expected
 
 
 def test_abstains_only_where_allowed(backbones, demo):

@@ -125,12 +125,16 @@ def test_cpu_bf16_attention_equals_the_fused_kernel():
 def test_answers_do_not_depend_on_batch_or_order(backbones, demo):
     reader = HubReader(backbones["roberta"], precision="fp32", window=128)
 
+    def without_probabilities(prediction):
+        alternatives = tuple(replace(a, confidence=None) for a in prediction.alternatives)
+        return replace(prediction, no_answer_probability=None, confidence=None, alternatives=alternatives)
+
     def answers(queries, size):
         replies = [p for i in range(0, len(queries), size) for p in reader.predict(queries[i : i + size])]
         by_id = {q.id: p for q, p in zip(queries, replies, strict=True)}
         ordered = [by_id[q.id] for q in demo.queries]
-        spans = [(p.text, p.utterance, p.start, [(a.text, a.utterance) for a in p.alternatives]) for p in ordered]
-        return spans, [a.confidence for p in ordered for a in (p, *p.alternatives)]
+        confidences = [a.confidence for p in ordered for a in (p, *p.alternatives)]
+        return [without_probabilities(p) for p in ordered], confidences
 
     spans, confidences = answers(demo.queries, 1)
     expected = (spans, pytest.approx(confidences, rel=1e-4))  # A batch's shape can change a product's last digits.

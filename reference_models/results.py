@@ -13,7 +13,6 @@ from pathlib import Path
 from statistics import fmean
 
 import dqbench
-from dqbench.models.catalog import REFERENCE
 from dqbench.reports.formats import markdown_text
 from dqbench.reports.widgets import figure, interval, p_value
 from dqbench.runs import references
@@ -34,11 +33,6 @@ PUBLISHED_AS = {
     "maskattn-graph": ("MaskAttn+Graph",),
     "cada": ("CADA",),
     "limn": ("LIMN",),
-}
-WANTED_SEEDS = {
-    **{("friendsqa", model, "quick"): 1 for model in REFERENCE},
-    **{("friendsqa", model, "quick"): 3 for model in ("bert", "limn", "graph")},
-    **{(dataset, model, "base"): 1 for dataset in TITLES for model in ("bert", "limn")},
 }
 
 
@@ -87,18 +81,6 @@ def paired(systems):
     return table(["Run", "Against", "Seeds", "F1 difference", "Interval", "p"], rows)
 
 
-def unmeasured(systems):
-    lines = []
-    for (dataset, model, preset), wanted in WANTED_SEEDS.items():
-        done = {run.seed for run in systems.get(f"ref:{dataset}-{model}-{preset}", [])}
-        lines += [
-            f"$ dqbench eval --model {model} --dataset {dataset} --set preset={preset} --set seed={seed}\n"
-            for seed in range(wanted)
-            if seed not in done
-        ]
-    return f"```console\n{''.join(lines)}```\n" if lines else "Every wanted run is there.\n"
-
-
 def pages():
     """Each page's path and its text."""
     systems = {name: dqbench.load_runs(name) for name in references.names()}
@@ -106,7 +88,6 @@ def pages():
         "Reference runs": measured(systems),
         "Paired tests": paired(systems),
         "Quoted from the papers": quoted(),
-        "Reference runs not yet measured": unmeasured(systems),
     }
     page = HERE.parent / "docs/results.md"
     yield page, below_mark(page, [f"## {title}\n\n{text}" for title, text in sections.items()])

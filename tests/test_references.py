@@ -8,6 +8,7 @@ import pytest
 
 import dqbench
 from dqbench import Prediction, UserError
+from dqbench.models.catalog import REFERENCE
 from dqbench.runs import references
 
 
@@ -72,3 +73,11 @@ def test_the_shipped_runs_are_small_and_well_formed():
 def test_a_shipped_run_gives_its_measured_scores_on_the_real_data(shared, name):
     for run, seed in zip(dqbench.load_runs(name), references.read_reference(name)["seeds"], strict=True):
         assert run.metrics == pytest.approx(seed["metrics"])
+
+
+def test_every_model_ships_its_runs():
+    wanted = {f"friendsqa-{model}-quick": {0} for model in REFERENCE}
+    wanted |= {f"friendsqa-{model}-quick": {0, 1, 2} for model in ("bert", "limn", "graph")}
+    wanted |= {f"{dataset}-{model}-base": {0} for dataset in ("friendsqa", "molweni") for model in ("bert", "limn")}
+    for name, seeds in wanted.items():
+        assert seeds <= set(references.seeds(references.read_reference(name))), name

@@ -38,11 +38,13 @@ def test_the_timed_steps_change_no_result(tiny, monkeypatch):
 
 
 def test_the_forecast_is_of_the_work_that_follows(tiny, monkeypatch):
-    """On a clock that ticks once for each token read, and three times for each token learnt."""
-    clock, said, forward = [0], [], Bert.forward
+    """On a clock that ticks once for each token read, three times for each token learnt, and for new memory."""
+    clock, said, forward, memory = [0], [], Bert.forward, [0]
 
     def ticking(self, batch):
-        clock[0] += int(batch.real.sum()) * (3 if torch.is_grad_enabled() else 1)
+        work = int(batch.real.sum()) * (3 if torch.is_grad_enabled() else 1)
+        clock[0] += work + max(0, work - memory[0])
+        memory[0] = max(memory[0], work)
         return forward(self, batch)
 
     monkeypatch.setattr(Bert, "forward", ticking)

@@ -30,7 +30,7 @@ from dqbench.training.stage_cache import BATCH_SIZE
 
 T = TypeVar("T")
 _GROUPS = 3
-_TIMED_SHARE = 0.04  # Of a short job, about this much is timed.
+_TIMED_SHARE = 0.04  # Of a short job, about this much is timed, twice.
 _SQUAD_QUESTIONS, _PASSAGE_TOKENS = 130_319, 180
 _DIALOGUE_STAGES, _DIALOGUE_PASSES = 3, 7
 
@@ -62,9 +62,7 @@ class Stopwatch:
                 torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
                 optimizer.step()
 
-            learn(groups[0][:1])  # The first pass and the first update also allocate their memory.
             learning = sum(_seconds(partial(learn, group), runtime) for group in groups)
-            update()
             updating = _seconds(update, runtime)
         step_tokens = per_step * lesson_tokens
         step = learning / sum(map(_tokens, groups)) * step_tokens + updating
@@ -127,9 +125,9 @@ def _threads(runtime: Runtime) -> int:
 
 
 def _seconds(work: Callable[[], Any], runtime: Runtime) -> float:
-    """A GPU loads and plans its kernels when it first meets a shape, so there the second time counts."""
+    """The second time counts. The first also plans kernels and takes new memory, which can double its time."""
     device = torch.get_device_module(runtime.device)
-    for _ in range(1 if runtime.device.type == "cpu" else 2):
+    for _ in range(2):
         device.synchronize()
         began = perf_counter()
         work()

@@ -124,41 +124,23 @@ def compare(
     at_least("--seed", seed, 0)
     if max_drop is not None and not 0 <= max_drop <= 100:
         raise UserError(f"--max-drop is in points, from 0 to 100, not {max_drop}.")
-    groups = (item if isinstance(item, Iterable) and not isinstance(item, str) else [item] for item in runs)
     with data_in(data_dir):
-        sources: list[Any] = [unpacked(source) for group in groups for source in group]
-        found = list(filter(None, map(attacks_in, sources)))
-        if 0 < len(found) < len(sources):
-            raise UserError(
-                "Name only runs, or only attacks and suites. "
-                "An attack's or a suite's clean run is in its subfolder 'clean'."
-            )
-        loaded = [] if found else [run for source in sources for run in load_runs(source)]
-    if len(found or loaded) < 2:
-        raise UserError("Name at least two runs: the baseline first.")
-    by_attack = shared_attacks(found) if found else {}
-    attacks = next(iter(by_attack.values()), [])
+        clean, by_attack = _opened(runs)
     if len(by_attack) > 1 and (by or max_drop is not None):
         raise UserError("--by and --max-drop are for one attack. Name it for each model, as in runs/suite/decoy.")
     if len(by_attack) == 1:
-        systems, attacked = drops(attacks)
+        systems, attacked = drops(*by_attack.values())
     else:
-        paired = on_shared_questions(loaded or [runs["clean"] for runs in attacks])
+        paired = on_shared_questions(clean)
         require_comparable(paired)
         systems, attacked = group_systems(paired), None
-    if metric.lower() in ("um", "sm") and systems[0].runs[0].free_form:
-        raise UserError(f"{metric.upper()} does not apply to free-form answers, which are not spans. Use em or f1.")
-    metric = choose("metric", metric, list(dict.fromkeys(name for system in systems for name in system.metrics)))
-    if lacking := [system.name for system in systems if metric not in system.metrics]:
-        raise UserError(f"{lacking[0]} has no {metric}. Add it with: dqbench score RUN --metric {metric}")
-    if metric not in METRICS:
-        require_same_metrics([run for system in systems for run in system.runs])
+    metric = _shared_metric(systems, metric)
     if len(systems) == len(systems[0].runs) == 1:  # A run against itself.
         systems = [replace(systems[0], name=f"{systems[0].name} #{number}") for number in (1, 2)]
     result = compare_systems(systems, metric, by, seed, attacked)
     if len(by_attack) > 1:
         result = _with_attacks(result, by_attack, seed)
-    if len({run.n for run in loaded or [runs["clean"] for runs in attacks]}) > 1:
+    if len({run.n for run in clean}) > 1:
         shared = f"The runs are paired on the {systems[0].runs[0].n:,} questions that all of them have."
         result = replace(result, verdict=f"{shared} {result.verdict}")
     if max_drop is None:
@@ -167,6 +149,37 @@ def compare(
         raise UserError("These runs are seeds of one system, so --max-drop has no baseline. Give each its own --name.")
     rows = attacked or systems[0].runs[0].rows
     return replace(result, gates=[gate(systems[0], system, metric, rows, max_drop) for system in systems[1:]])
+
+
+def _opened(named: Iterable[Compared | Iterable[Compared]]) -> tuple[list[Run], dict[str, list[Runs]]]:
+    """The named runs. For attacks and suites, their clean runs, and the runs of each attack that they share."""
+    groups = (item if isinstance(item, Iterable) and not isinstance(item, str) else [item] for item in named)
+    sources: list[Any] = [unpacked(source) for group in groups for source in group]
+    attacks = list(filter(None, map(attacks_in, sources)))
+    if 0 < len(attacks) < len(sources):
+        raise UserError(
+            "Name only runs, or only attacks and suites. "
+            "An attack's or a suite's clean run is in its subfolder 'clean'."
+        )
+    runs = [] if attacks else [run for source in sources for run in load_runs(source)]
+    if len(attacks or runs) < 2:
+        raise UserError("Name at least two runs: the baseline first.")
+    if runs:
+        return runs, {}
+    by_attack = shared_attacks(attacks)
+    return [own["clean"] for own in next(iter(by_attack.values()))], by_attack
+
+
+def _shared_metric(systems: list[System], metric: str) -> str:
+    """The metric's own name, however it was typed. Every system must have it."""
+    if metric.lower() in ("um", "sm") and systems[0].runs[0].free_form:
+        raise UserError(f"{metric.upper()} does not apply to free-form answers, which are not spans. Use em or f1.")
+    metric = choose("metric", metric, list(dict.fromkeys(name for system in systems for name in system.metrics)))
+    if lacking := [system.name for system in systems if metric not in system.metrics]:
+        raise UserError(f"{lacking[0]} has no {metric}. Add it with: dqbench score RUN --metric {metric}")
+    if metric not in METRICS:
+        require_same_metrics([run for system in systems for run in system.runs])
+    return metric
 
 
 def _with_attacks(clean: Comparison, by_attack: Mapping[str, list[Runs]], seed: int) -> Comparison:

@@ -16,7 +16,7 @@ import dqbench
 from dqbench.reports.formats import markdown_text
 from dqbench.reports.widgets import figure, interval, p_value
 from dqbench.robustness import shipped
-from dqbench.robustness.suite import MEMBERS
+from dqbench.robustness.suite import MEMBERS, shown_name
 from dqbench.runs import references
 from dqbench.scoring import METRICS
 
@@ -94,7 +94,7 @@ def attacked():
         cells = [
             f"{figure(d['after'] - d['before'], '+')} ({interval(d['interval'], '+')}), n = {d['n']}" for d in drops
         ]
-        rows.append([f"`{MEMBERS[key][1].get('style', key)}`", *cells])
+        rows.append([f"`{shown_name(key)}`", *cells])
     return table(["Attack", *(f"`{name}`" for name in suites)], rows if suites else [])
 
 

@@ -12,12 +12,11 @@ from dqbench.reports.terminal import heading
 from dqbench.reports.widgets import ABSENT, figure, header, interval, p_value, plain, table
 from dqbench.robustness.result import AttackResult
 from dqbench.robustness.shipped import ShippedDrop
-from dqbench.robustness.suite import SuiteResult, SuiteTest
+from dqbench.robustness.suite import SuiteResult, SuiteTest, shown_name
 from dqbench.robustness.summary import AttackSummary, Conditions, Coverage, by_condition
 
 _TESTS = {"attack": "attacked − original", "control": "control − original", "attack_vs_control": "attacked − control"}
 _CONDITIONS = {"clean": "original", "attack": "attacked", "control": "control"}
-_SHOWN = {"distractor": "conflict"}
 REMOVAL = "The score should fall: a removal shows what a model relies on, and a fall is no weakness."
 _REMOVALS = "A fall under a removal shows what a model relies on, and is no weakness."
 _GRID = "At depth 0 the dialogue comes first, and at 1 last. The score should hold."
@@ -54,7 +53,7 @@ def shipped_table(drops: Mapping[str, Mapping[str, ShippedDrop]]) -> Iterator[Re
     rows = [
         [
             name,
-            _SHOWN.get(key, key),
+            shown_name(key),
             f"{drop['n']:,}",
             figure(drop["before"]),
             figure(drop["after"] - drop["before"], "+"),
@@ -152,7 +151,7 @@ def suite_table(result: SuiteResult) -> Iterator[RenderableType]:
         if summary := attack.summary:
             notes += [*_problems(summary["subset"]), *_observations(summary)]
         notes += [f"Skipped {count:,}: {reason}." for reason, count in attack.results["skipped"].items()]
-        remarks[_SHOWN.get(name, name)] = " ".join(filter(None, notes))
+        remarks[shown_name(name)] = " ".join(filter(None, notes))
     is_grid = all(setting_of(attack.results["name"]) for attack in result.attacks.values())
     if is_grid and len(alike := set(remarks.values())) == 1:
         remarks = {"Each cell": alike.pop()}
@@ -189,7 +188,7 @@ def _corrected_p(test: SuiteTest) -> str:
 def _suite_row(name: str, summary: AttackSummary, result: SuiteResult) -> list[str]:
     part, test, corrected = summary["subset"], summary["tests"]["attack"], result.tests[name]
     return [
-        _SHOWN.get(name, name),
+        shown_name(name),
         ABSENT if summary["expected"] == "neither" else summary["expected"],
         f"{part['n']:,}",
         _score_and_problems(part, "clean"),

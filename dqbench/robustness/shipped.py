@@ -19,7 +19,7 @@ from dqbench.data import Dataset, load_dataset
 from dqbench.data.records import read_json
 from dqbench.robustness.plan import Planner
 from dqbench.robustness.store import SUITE_SUMMARY, open_suite
-from dqbench.robustness.suite import MEMBERS, score_suite
+from dqbench.robustness.suite import MEMBERS, score_suite, shown_name
 from dqbench.robustness.summary import changed_examples
 from dqbench.runs import references
 from dqbench.runs.destination import Destination
@@ -34,7 +34,6 @@ from dqbench.support.files import digest, write_text
 
 T = TypeVar("T")
 _SUFFIX, _CLEAN = "-suite", "clean"
-_SHOWN_AS = {"conflict": "distractor"}
 
 
 class ShippedPart(TypedDict):
@@ -92,7 +91,7 @@ def unpacked(source: T) -> T | Path:
     with FileLock(f"{folder}.lock"):
         if not (folder / SUITE_SUMMARY).exists():
             _score(name, suite, folder)
-    member = _SHOWN_AS.get(member.lower(), member)
+    member = {shown_name(key): key for key in MEMBERS}.get(member.lower(), member)
     return folder / choose(f"part of {PREFIX}{name}:", member, [_CLEAN, *suite["drops"]]) if member else folder
 
 

@@ -31,6 +31,11 @@ MEMBERS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
+def shown_name(key: str) -> str:
+    """A distractor is shown under its style. Liu's has the key "distractor" in a suite's folder and JSON."""
+    return CONFLICT if key == "distractor" else key
+
+
 class SuiteTest(TypedDict):
     """An attack's change in F1, after Holm's correction over the suite."""
 

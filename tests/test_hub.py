@@ -1,5 +1,6 @@
 """Names on the Hub, against a cache that the tests fill."""
 
+import json
 import shutil
 from pathlib import Path
 from unittest.mock import MagicMock
@@ -68,6 +69,30 @@ def test_a_data_sets_revision(name, asked, monkeypatch):
     with pytest.raises(hub.NoSuchSplit):
         dqbench.load_dataset(f"hf:{name}")
     assert (*load.call_args.args, load.call_args.kwargs["revision"]) == asked
+
+
+@pytest.fixture
+def cached_data(monkeypatch, tmp_path):
+    """lab/json at the commit NEW, as datasets caches it. The cached files are named after the repository."""
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "datasets")
+    answers = {"text": ["Paris"], "answer_start": [8]}
+    row = {"id": "q", "question": "Where?", "context": "Ana: To Paris.", "answers": answers}
+    Path("rows.jsonl").write_text(json.dumps(row))
+    builder = datasets.load_dataset_builder("json", data_files={"test": "rows.jsonl"})
+    builder.download_and_prepare(str(tmp_path / "datasets/lab___json/default/0.0.0" / NEW))
+
+
+@pytest.mark.parametrize("revision", ["", f"@{NEW}", f"@{NEW[:7]}", "@v2"])
+def test_a_run_records_the_commit_of_its_data(revision, cached_data, monkeypatch):
+    monkeypatch.setattr(huggingface_hub, "dataset_info", lambda _, revision: MagicMock(sha={"v2": NEW}[revision]))
+    run = dqbench.load_run(dqbench.evaluate("lexical", f"hf:lab/json{revision}").path)
+    assert run.record["data"]["hub_revision"] == run.asked.hub_revision == NEW
+
+
+@pytest.mark.parametrize("revision", [OLD, "v1"])
+def test_a_cached_copy_does_not_stand_in_for_another_revision(revision, cached_data):
+    with pytest.raises(dqbench.UserError, match=f"name that copy: @{NEW}"):
+        dqbench.load_dataset(f"hf:lab/json@{revision}")
 
 
 @pytest.mark.parametrize("names", [{"model": "hf:lab/x"}, {"checkpoint": "hf:lab/x"}, {"dataset": "hf:lab/x"}])

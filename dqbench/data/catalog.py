@@ -58,12 +58,13 @@ def load_dataset(
         with data_in(data_dir):
             return _built_in(name, split)
     if name.startswith("hf:"):
-        return _build(name, split, partial(layouts.read, hub.read_rows(name[3:], split)), name, abstain)
+        records, commit = hub.read_rows(name[3:], split)
+        return replace(_build(name, split, partial(layouts.read, records), name, abstain), hub_revision=commit)
     path = Path(name).expanduser()
     if not path.is_file():
         raise unknown("data set", name, NAMED, "Or give hf:NAME or the path of a file that exists.")
     if path.suffix.lower() == ".parquet":
-        return _build(name, "file", partial(layouts.read, hub.read_rows(path, split)), name, abstain)
+        return _build(name, "file", partial(layouts.read, hub.read_rows(path, split).records), name, abstain)
     data = _build(name, "file", partial(layouts.read, each_record(path)), name, abstain)
     source = released_source(path, data.remarks.layouts, {example.id for example in data.examples})
     if not source and (strays := data.remarks.defects.get(locomo.STRAY_EVIDENCE)):
@@ -114,13 +115,15 @@ def _built_in(name: str, split: str, *, keep_knowledge: bool = False) -> Dataset
     traits = NAMED[name]
     notes = [traits.notes[split]] if split in traits.notes else []
     folder = data_folder() if traits.hub else None
+    commit = None
     if traits.sample:
         origin, records = "built in", read_json(SAMPLE / f"{split}.jsonl")
     elif folder and (paths := sorted((folder / name).glob(f"{split}*.json*"))):
         origin, records = str(paths[0]), read_json(paths[0])
         notes.append(paths[0].name)
     elif traits.hub:
-        origin, records = f"hf:{traits.hub}", hub.read_rows(traits.hub, split)
+        origin = f"hf:{traits.hub}"
+        records, commit = hub.read_rows(traits.hub, split)
     else:
         path = fetch(SOURCES[name][split])
         origin, records = str(path), read_json(path)
@@ -134,6 +137,7 @@ def _built_in(name: str, split: str, *, keep_knowledge: bool = False) -> Dataset
         read = partial(meetingqa.read, records, parts)
     note = "; ".join(dict.fromkeys(notes))
     data = _build(name, split, read, origin, _may_abstain(name, split), note, keep_knowledge=keep_knowledge)
+    data = replace(data, hub_revision=commit)
     return data.with_examples(e for e in data.examples if e.answers) if split == ANSWERABLE else data
 
 

@@ -51,6 +51,7 @@ class Dataset:
         remarks: What was noticed while reading it, such as its defects.
         cut_from: If this is a sample or the first questions of a split, the size of the whole split.
         sample_seed: If this is a sample, its seed.
+        hub_revision: If it was read from the Hugging Face Hub, the commit.
 
     >>> data = dqbench.load_dataset("demo")
     >>> len(data), len(data.head(5).queries)
@@ -69,6 +70,7 @@ class Dataset:
     attack_info: AttackInfo | None = None
     cut_from: int | None = None
     sample_seed: int | None = None
+    hub_revision: str | None = None
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -132,7 +134,7 @@ class Dataset:
         at_least("--limit", limit, 1)
         if limit is None or limit >= len(self):
             return self
-        return self._part(self.examples[:limit], f"only the first {limit:,} of {len(self):,} questions")
+        return self.part(self.examples[:limit], f"only the first {limit:,} of {len(self):,} questions")
 
     def sample(self, size: int, seed: int = 0) -> "Dataset":
         """Questions drawn at random, in their original order. Each is as likely as any other.
@@ -149,9 +151,15 @@ class Dataset:
             return self
         drawn = set(sorted((e.id for e in self.examples), key=lambda key: digest(["sample", seed, key]))[:size])
         words = f"a sample of {size:,} of {len(self):,} questions, with seed {seed}"
-        return replace(self._part([e for e in self.examples if e.id in drawn], words), sample_seed=seed)
+        return replace(self.part([e for e in self.examples if e.id in drawn], words), sample_seed=seed)
 
-    def _part(self, examples: Iterable[Example], words: str) -> "Dataset":
+    def part(self, examples: Iterable[Example], words: str) -> "Dataset":
+        """Some of its questions, labelled as a part of it.
+
+        Args:
+            examples: The questions to keep.
+            words: What the note says of them.
+        """
         note = f"{self.note}; {words}".removeprefix("; ")
         return replace(self, examples=tuple(examples), note=note, cut_from=self.cut_from or len(self))
 

@@ -239,8 +239,8 @@ def _part(data: Dataset, ids: Collection[str]) -> Dataset:
         return data
     if data.sample_seed is None and all(example.id in ids for example in data.examples[: len(chosen)]):
         return data.head(len(chosen)) if chosen else data.with_examples(())
-    note = f"{data.note}; only {len(chosen):,} of {len(data):,} questions, chosen in Inspect".removeprefix("; ")
-    return replace(data.with_examples(chosen), note=note, cut_from=data.cut_from or len(data), sample_seed=None)
+    words = f"only {len(chosen):,} of {len(data):,} questions, chosen in Inspect"
+    return replace(data.part(chosen, words), sample_seed=None)
 
 
 def _asks(sample: "EvalSample", example: Example) -> bool:

@@ -69,6 +69,7 @@ class DataRecord(TypedDict):
     may_abstain: bool
     fingerprint: str
     content_fingerprint: str
+    hub_revision: NotRequired[str]
 
 
 class RunRecord(TypedDict):
@@ -149,6 +150,8 @@ def describe(model: ModelRecord, data: Dataset, protocol: str, metrics: Mapping[
         metric_version=METRIC_VERSION,
         versions=_versions(),
     )
+    if data.hub_revision:
+        record["data"]["hub_revision"] = data.hub_revision
     if metrics:
         record["metrics"] = dict(metrics)
     return schema.checked(RunRecord, plain_json(record))

@@ -299,6 +299,14 @@ class Credulous:
         return "zebra" if fooled else next((answer.text for answer in example.answers), "")
 
 
+def test_a_verdict_on_suites_says_that_a_weak_model_has_less_to_lose(demo):
+    misled = dqbench.attack("suite", Credulous(demo, 1, 0), "demo")
+    silent = dqbench.attack("suite", lambda query: "", "demo", model_name="silent")
+    verdict = dqbench.compare(misled, silent).verdict
+    assert verdict.count("silent loses less under distractor(decoy") == verdict.count("silent loses") == 1
+    assert "crosstalk" in verdict and "less to lose" in verdict
+
+
 def test_the_difference_of_drops(cli, demo):
     weak, strong = (
         [dqbench.attack("crosstalk", Credulous(demo, chance, seed), "demo") for seed in range(3)]

@@ -195,6 +195,8 @@ def _with_attacks(clean: Comparison, by_attack: Mapping[str, list[Runs]], seed: 
             tests.append(test)
     _correct([[test] for test in tests])
     said = f"Before any attack: {clean.verdict} {of_attacks(tests)}" if tests else clean.verdict
+    if any(test["significant"] for test in clean.comparisons) and any(test["significant"] for test in tests):
+        said += " The weaker system has less to lose, so compare the attacked scores too."
     return replace(clean, by="attack", comparisons=clean.comparisons + tests, verdict=said)
 
 

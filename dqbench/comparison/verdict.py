@@ -22,12 +22,13 @@ def verdict(systems: Sequence[SystemSummary], comparisons: Sequence[SystemTest],
 
 
 def of_attacks(tests: Sequence[SystemTest]) -> str:
-    clear = [
-        f"under {test['group']}, {test['b']} loses {'less' if test['difference'] > 0 else 'more'}"
-        for test in tests
-        if test["significant"]
-    ]
-    found = "; ".join(clear) if clear else "no difference between the drops is significant"
+    claims: dict[str, list[str]] = {}
+    for test in tests:
+        if test["significant"]:
+            claim = f"{test['b']} loses {'less' if test['difference'] > 0 else 'more'}"
+            claims.setdefault(claim, []).append(str(test["group"]))
+    found = "; ".join(f"{claim} under {', '.join(attacks)}" for claim, attacks in claims.items())
+    found = found or "no difference between the drops is significant"
     return f"Each attack's row is the difference between the drops. After Holm's correction, {found}."
 
 

@@ -62,7 +62,7 @@ def shipped_table(drops: Mapping[str, Mapping[str, ShippedDrop]]) -> Iterator[Re
         for name, own in drops.items()
         for key, drop in own.items()
     ]
-    yield plain("Shipped with dqbench, and not measured now: F1 on the attacked questions of a sample", "bold")
+    yield plain("Shipped with dqbench, not measured now: F1 on a sample's attacked questions", "bold")
     yield table(["reference", "style", "n", "F1", "change", "95% interval"], rows, text_columns=2)
     yield ""
 

@@ -77,6 +77,8 @@ def _error_parts(test: SystemTest) -> list[list[str]]:
 def _groups(by: str, groups: Sequence[SystemTest], verbose: bool) -> Table:
     headers = [by, "n", "dialogues", "difference", "95% interval", "Holm p"]
     rows = [[e["group"], f"{e['n']:,}", e["dialogues"], *cells_of_test(e)[:2], _holm(e)] for e in groups]
+    if by == "attack":  # Their titles need the room.
+        headers, rows = headers[:2] + headers[3:], [row[:2] + row[3:] for row in rows]
     # 80 columns have room for one more.
     if any(any(entry["problems"].values()) for entry in groups):
         return table([*headers, "problems"], ([*row, _problems(e)] for row, e in zip(rows, groups, strict=True)))

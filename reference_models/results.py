@@ -18,6 +18,7 @@ from dqbench.reports.widgets import figure, interval, p_value
 from dqbench.robustness import shipped
 from dqbench.robustness.suite import MEMBERS, shown_name
 from dqbench.runs import references
+from dqbench.runs.facts import ModelFacts
 from dqbench.scoring import METRICS
 
 HERE = Path(__file__).parent
@@ -26,6 +27,13 @@ TABLE_START = "<!-- This table is written by reference_models/results.py. -->\n"
 TABLE_END = "<!-- The table ends here. -->\n"
 TITLES = {"friendsqa": "FriendsQA", "molweni": "Molweni"}
 SCORES = [metric.upper() for metric in METRICS]
+ABOUT_SUITES = """\
+The change in F1 on the attacked questions under the [suite](../attacks/README.md), with its 95% interval, which is not
+corrected for the number of attacks. Each column is `dqbench attack suite --model MODEL --set preset=quick --sample 400`
+on FriendsQA test, and ships as a [reference suite](../attacks/README.md#reference-suites).
+
+"""
+METHOD = ["Backbone", "Budget", "Hardware"]
 PUBLISHED_AS = {
     "bert": ("BERT", "Baseline"),
     "bertpre": ("BERTpre",),
@@ -45,20 +53,23 @@ def table(headers, rows):
     return "".join(f"| {' | '.join(line)} |\n" for line in lines) if rows else "Not yet measured.\n"
 
 
+def method(model, knowledge):
+    """The cells under METHOD."""
+    training = model.training
+    budget = f"{training.steps:,} steps; extra data: {', '.join(model.extra_training_data or ['none'])}"
+    budget += "".join(f"; knowledge: {source}" for source in knowledge)
+    return map(markdown_text, [model.backbone, budget, f"{training.hardware}, {training.precision}"])
+
+
 def measured(systems):
     """A row for each `ref:`, with the means of its seeds."""
     rows = []
     for name, runs in systems.items():
-        model = runs[0].model
-        training = model.training
-        budget = f"{training.steps:,} steps; extra data: {', '.join(model.extra_training_data or ['none'])}"
-        budget += "".join(f"; knowledge: {source}" for source in runs[0].record["data"]["knowledge"])
         scores = [figure(fmean(run.metrics[metric] for run in runs)) for metric in METRICS]
         margin = figure(fmean(run.intervals["f1"][1] - run.metrics["f1"] for run in runs))
         each = ", ".join(f"{run.seed}: {figure(run.metrics['f1'])}" for run in runs)
-        about = [each, model.backbone, budget, f"{training.hardware}, {training.precision}"]
-        rows.append([f"`{name}`", *scores, margin, *map(markdown_text, about)])
-    return table(["Run", *SCORES, "±", "Seed: F1", "Backbone", "Budget", "Hardware"], rows)
+        rows.append([f"`{name}`", *scores, margin, each, *method(runs[0].model, runs[0].record["data"]["knowledge"])])
+    return table(["Run", *SCORES, "±", "Seed: F1", *METHOD], rows)
 
 
 def quoted(models=None):
@@ -86,16 +97,20 @@ def paired(systems):
 
 
 def attacked():
-    """The change in F1 under each attack, for each shipped suite."""
+    """The change in F1 under each attack, for each shipped suite, and then how each was measured."""
     suites = {name: shipped.read_suite(name) for name in shipped.names()}
-    rows = [["F1 before any attack", *(figure(suite["parts"]["clean"]["f1"]) for suite in suites.values())]]
+    rows = []
     for key in MEMBERS:
         drops = [suite["drops"][key] for suite in suites.values()]
-        cells = [
-            f"{figure(d['after'] - d['before'], '+')} ({interval(d['interval'], '+')}), n = {d['n']}" for d in drops
-        ]
-        rows.append([f"`{shown_name(key)}`", *cells])
-    return table(["Attack", *(f"`{name}`" for name in suites)], rows if suites else [])
+        (n,) = {drop["n"] for drop in drops}
+        cells = [f"{figure(d['after'] - d['before'], '+')} ({interval(d['interval'], '+')})" for d in drops]
+        rows.append([f"`{shown_name(key)}`", str(n), *cells])
+    changes = table(["Attack", "Questions", *(f"`{suite['model']['name']}`" for suite in suites.values())], rows)
+    rows = []
+    for name, suite in suites.items():
+        model, before = ModelFacts.of(suite["model"]), figure(suite["parts"]["clean"]["f1"])
+        rows.append([f"`{name}`", before, str(model.seed), *method(model, suite["knowledge"])])
+    return f"{changes}\n{table(['Suite', 'F1 before any attack', 'Seed', *METHOD], rows)}"
 
 
 def headline(systems):
@@ -115,7 +130,7 @@ def pages():
     sections = {
         "Reference runs": measured(systems),
         "Paired tests": paired(systems),
-        "Reference suites": attacked(),
+        "Under attack": ABOUT_SUITES + attacked(),
         "Quoted from the papers": quoted(),
     }
     page = HERE.parent / "docs/results.md"

@@ -114,7 +114,8 @@ def test_a_shipped_run_gives_its_measured_scores_on_the_real_data(shared, name):
 def test_every_model_ships_its_runs():
     wanted = {f"friendsqa-{model}-quick": {0} for model in REFERENCE}
     wanted |= {f"friendsqa-{model}-quick": {0, 1, 2} for model in ("bert", "limn", "graph")}
-    wanted |= {f"{dataset}-{model}-base": {0} for dataset in ("friendsqa", "molweni") for model in ("bert", "limn")}
-    wanted |= {f"molweni-{model}-quick": {0} for model in ("bert", "graph", "limn")}
+    for model in ("bert", "graph", "limn"):
+        wanted |= {name: {0} for name in (f"friendsqa-{model}-base", f"molweni-{model}-base", f"molweni-{model}-quick")}
+        assert shipped.read_suite(f"ref:friendsqa-{model}-quick-suite")["sample"] == 400
     for name, seeds in wanted.items():
         assert seeds <= set(references.seeds(references.read_reference(name))), name

@@ -50,7 +50,7 @@ def read_rows(name: str | Path, split: str) -> Rows:
         import datasets
     except ImportError:
         raise UserError(f"Reading {name} needs the datasets library: pip install datasets") from None
-    commit = None
+    commit = revision = None
     try:
         if isinstance(name, Path):
             splits = {split: datasets.Dataset.from_parquet(str(name))}
@@ -58,16 +58,14 @@ def read_rows(name: str | Path, split: str) -> Rows:
             repository, configuration, revision = _parts(name)
             splits = datasets.load_dataset(repository, configuration, revision=revision, keep_in_memory=False)
             commit = _commit_of(splits)
-            if revision and commit:
-                _require_revision(repository, revision, commit)
-    except UserError:
-        raise
     except Exception as error:  # datasets, pyarrow and the Hub client share no narrower base class.
         usual = (
             "Check the name (hf:NAME or hf:NAME:CONFIGURATION) and the network, "
             "or use local files with --data-dir, or the built-in sample with --dataset demo."
         )
         raise UserError(f"Cannot load {name}: {error.__cause__ or error}\n{advice(error, usual)}") from None
+    if revision and commit:
+        _require_revision(repository, revision, commit)
     found = next((key for key in _SPLIT_NAMES.get(split, (split,)) if key in splits), None)
     if found is None:
         raise NoSuchSplit(str(unknown(f"split of {name}:", split, list(splits))))
